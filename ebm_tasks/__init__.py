@@ -1,0 +1,1 @@
+"""Quantum state tomography with energy-based models."""

@@ -1,0 +1,43 @@
+"""Everything that a spec points to, read and checked before any work starts."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from ebm_tasks import states
+from ebm_tasks.io.readers import read_povm, read_shots
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.povm import POVM
+from ebm_tasks.shots import Shots, check_size
+from ebm_tasks.specs import RunSpec
+
+
+@dataclass(frozen=True)
+class Inputs:
+    spec: RunSpec
+    povm: POVM
+    lattice: Lattice
+    n_shots: int
+    shots: Shots | None = None
+    """Those of a data file; simulated ones do not exist yet."""
+
+    @classmethod
+    def read(cls, spec: RunSpec) -> "Inputs":
+        if spec.state is None:
+            assert spec.data is not None
+            shots = read_shots(**spec.data.model_dump())
+            return cls(spec, shots.povm, shots.lattice, len(shots), shots)
+        lattice = Lattice.parse(spec.state.lattice)
+        states.check(spec.state, lattice)
+        check_size(spec.measure.shots, lattice.n_sites)
+        return cls(spec, read_povm(spec.measure.povm, spec.seed), lattice, spec.measure.shots)
+
+    def facts(self) -> dict[str, Any]:
+        """Sizes, and a digest that changes when the content of any input file does."""
+        # Rounded, and without negative zeros, so that another machine finds the same digest.
+        digest = hashlib.sha256((self.povm.coordinates.round(9) + 0.0).tobytes())
+        digest.update(repr(self.lattice.edges).encode())
+        if self.shots:
+            digest.update(self.shots.outcomes.data)
+        sizes = {"n_sites": self.lattice.n_sites, "n_shots": self.n_shots}
+        return sizes | {"digest": digest.hexdigest()}

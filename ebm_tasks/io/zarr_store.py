@@ -1,0 +1,87 @@
+"""Records as Zarr groups: versioned, checksummed, and written whole or not at all."""
+
+import shutil
+import uuid
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec, Crc32cCodec
+
+from ebm_tasks.errors import StoreError
+from ebm_tasks.record import Record
+
+FORMAT_VERSION = 1
+SHARD_BYTES = 2**20
+_CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
+
+
+def write_record(path: Path, record: Record) -> None:
+    """Create the group at `path`. If another writer gets there first, its copy stands."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
+    checksums = {name: _checksum(array) for name, array in record.arrays.items()}
+    try:
+        attrs = record.attrs | {"format_version": FORMAT_VERSION, "checksums": checksums}
+        group = zarr.create_group(draft, attributes=attrs)
+        for name, array in record.arrays.items():
+            rows = SHARD_BYTES * len(array) // max(array.nbytes, 1)
+            group.create_array(
+                name,
+                data=array,
+                chunks=[max(size, 1) for size in (min(rows, len(array)), *array.shape[1:])],
+                compressors=_CODECS,
+                fill_value=_never_valid(array.dtype),
+                dimension_names=record.axes[name],
+                config={"write_empty_chunks": True},
+            )
+        draft.rename(path)
+    except OSError as error:
+        if not (path / "zarr.json").exists():
+            raise StoreError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_record(path: Path) -> Record:
+    if not (path / "zarr.json").is_file():
+        raise StoreError(f"{path} is missing, or is not a Zarr store.")
+    try:
+        group = zarr.open_group(path, mode="r", zarr_format=3, use_consolidated=False)
+        attrs: dict[str, Any] = group.attrs.asdict()
+    except (OSError, ValueError, TypeError) as error:
+        raise StoreError(f"{path} is damaged: {error}") from error
+    check_version(attrs.pop("format_version", None), path)
+    checksums = attrs.pop("checksums")
+    record = Record(attrs)
+    for name, checksum in checksums.items():
+        try:
+            stored: Any = group[name]
+            array = stored[...]
+        except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
+            raise StoreError(f"{path / name} is damaged: a file in it cannot be read.") from error
+        # Zarr fills a missing shard in silently, so only the whole array's checksum can tell.
+        if _checksum(array) != checksum:
+            raise StoreError(f"{path / name} is damaged: a shard is missing or was replaced.")
+        record.add(name, " ".join(stored.metadata.dimension_names), array)
+    return record
+
+
+def check_version(version: object, path: Path) -> None:
+    if version is None:
+        raise StoreError(f"{path} was not written by ebm-tomography.")
+    if version != FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format {version}, and this release reads format {FORMAT_VERSION}. "
+            "Upgrade ebm-tomography."
+        )
+
+
+def _checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data)
+
+
+def _never_valid(dtype: np.dtype) -> Any:
+    """What other readers, such as xarray, see in place of a missing shard."""
+    return np.iinfo(dtype).max if dtype.kind in "iu" else np.nan

@@ -1,0 +1,95 @@
+"""The order of the stages, written once for the notebook and for the flows."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ebm_tasks import steps
+from ebm_tasks.inputs import Inputs
+from ebm_tasks.io.workspaces import RunFolder
+from ebm_tasks.specs import LearnSpec, RunSpec
+from ebm_tasks.tasks import Runner, Stage, Task, Workspace
+
+
+@contextmanager
+def opened(path: str | Path, inputs: Inputs) -> Iterator[RunFolder]:
+    """Claim the folder for the run that `inputs` describes, and import its shots."""
+    with RunFolder.claim(path, inputs.spec, inputs.facts()) as folder:
+        if inputs.shots and not folder.has(steps.SHOTS):
+            folder.write(steps.SHOTS, inputs.shots.to_record())
+        yield folder
+
+
+def simulation(spec: RunSpec) -> list[Stage]:
+    if spec.state is None:
+        return []
+    shards = [
+        Task(f"measure shard {index}", steps.shard_name(index), steps.measure_shard, (index,))
+        for index in range(steps.shard_count(spec.measure.shots))
+    ]
+    return [
+        Stage("state", [[Task("prepare state", steps.STATE, steps.prepare_state)]]),
+        Stage("measure", [shards, [Task("collect shots", steps.SHOTS, steps.collect_shots)]]),
+    ]
+
+
+def learning(n_sites: int) -> Stage:
+    shared = Task("shared fit", steps.SHARED_FIT, steps.fit_shared, accelerated=True)
+    spins = [
+        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spin, (site,), accelerated=True)
+        for site in range(n_sites)
+    ]
+    collect = Task("collect model", steps.MODEL, steps.collect_model)
+    return Stage("learn", [[shared], spins, [collect]])
+
+
+def sampling(spec: LearnSpec) -> Stage:
+    chains = [
+        Task(f"chain {index}", steps.chain_name(index), steps.run_chain, (index,), accelerated=True)
+        for index in range(spec.sampling.chains)
+    ]
+    return Stage("sample", [chains, [Task("collect draws", steps.DRAWS, steps.collect_draws)]])
+
+
+def estimation() -> Stage:
+    return Stage("estimate", [[Task("estimate observables", steps.ESTIMATES, steps.estimate)]])
+
+
+def reporting(seconds: dict[str, float]) -> Stage:
+    return Stage("report", [[Task("write report", steps.SUMMARY, steps.report, (seconds,))]])
+
+
+def whole_run(spec: RunSpec, n_sites: int, seconds: dict[str, float]) -> list[Stage]:
+    """Every stage. The report shows `seconds` as it stands when the report's turn comes."""
+    return [*simulation(spec), learning(n_sites), sampling(spec), estimation(), reporting(seconds)]
+
+
+def unfinished(workspace: Workspace, stage: Stage) -> list[list[Task]]:
+    """The waves of a stage without the tasks that are done."""
+    if workspace.has(stage.result):
+        return []
+    waves = ([task for task in wave if not workspace.has(task.output)] for wave in stage.waves)
+    return [wave for wave in waves if wave]
+
+
+def execute(
+    workspace: Workspace,
+    stages: Sequence[Stage],
+    runner: Runner,
+    seconds: dict[str, float] | None = None,
+) -> None:
+    """Do what is missing, and enter each stage's wall time in `seconds`."""
+    for stage in stages:
+        started = time.perf_counter()
+        for wave in unfinished(workspace, stage):
+            runner(workspace, stage.name, wave)
+            if seconds is not None:
+                seconds[stage.name] = round(time.perf_counter() - started, 2)
+        workspace.discard(steps.scratch(stage.name))
+
+
+def complete(folder: RunFolder, runner: Runner) -> None:
+    """Take a run from wherever it stands to its report."""
+    seconds: dict[str, float] = {}
+    execute(folder, whole_run(folder.spec, folder.inputs["n_sites"], seconds), runner, seconds)

@@ -1,0 +1,116 @@
+"""Single-qubit measurements and their dual operators."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ebm_tasks import seeds
+from ebm_tasks.errors import InputError
+from ebm_tasks.pauli import LETTERS, MATRICES, PauliString, name_of
+from ebm_tasks.record import Record
+
+MAX_OUTCOMES = 32
+_TOLERANCE = 1e-4  # admits effects typed to five decimals
+
+_X, _Y, _Z = np.eye(3)
+_TRIPOD = [
+    np.sqrt(8 / 9) * (np.cos(angle) * _X + np.sin(angle) * _Y) - _Z / 3
+    for angle in 2 * np.pi * np.arange(3) / 3
+]
+_DIRECTIONS = {
+    "computational": {"0": _Z, "1": -_Z},
+    "tetrahedral": dict(zip("0123", [_Z, *_TRIPOD], strict=True)),
+    "pauli": {"Z+": _Z, "Z-": -_Z, "X+": _X, "X-": -_X, "Y+": _Y, "Y-": -_Y},
+}
+NAMES = (*_DIRECTIONS, "rotated-tetrahedral")
+
+
+class POVM:
+    """The effects M_a, one 2 x 2 matrix an outcome, with which every qubit is measured."""
+
+    def __init__(self, effects: ArrayLike, name: str = "custom") -> None:
+        self.effects = _checked(np.asarray(effects))
+        self.name = name
+        self.labels = tuple(_DIRECTIONS.get(name) or map(str, range(len(self.effects))))
+
+    @classmethod
+    def named(cls, name: str, seed: int | None = None) -> "POVM":
+        """One of `NAMES`; `seed` chooses the rotation of ``rotated-tetrahedral``."""
+        name = name.strip().lower()
+        if name == "rotated-tetrahedral":
+            if seed is None:
+                raise InputError(
+                    "The name rotated-tetrahedral does not say which rotation was measured. "
+                    "Give the effects instead."
+                )
+            quaternion = seeds.stream(seed, "rotation").normal(size=4) * [1, 1j, 1j, 1j]
+            haar = np.tensordot(quaternion / np.linalg.norm(quaternion), MATRICES, 1)
+            return cls(haar @ cls.named("tetrahedral").effects @ haar.conj().T, name)
+        if name not in _DIRECTIONS:
+            raise InputError(f"Unknown POVM {name!r}. Choose from {', '.join(NAMES)}.")
+        directions = np.array(list(_DIRECTIONS[name].values()))
+        return cls(
+            (MATRICES[0] + np.tensordot(directions, MATRICES[1:], 1)) / len(directions), name
+        )
+
+    def __len__(self) -> int:
+        return len(self.effects)
+
+    def __repr__(self) -> str:
+        return f"POVM({self.name}, {len(self)} outcomes)"
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        """(outcome, 4): the probability of each outcome is this times (1, <X>, <Y>, <Z>)."""
+        return np.einsum("aij,pji->ap", self.effects, MATRICES).real / 2
+
+    @cached_property
+    def duals(self) -> np.ndarray:
+        """(outcome, 4): Tr(D_a P) for P = I, X, Y, Z, whose mean over shots is <P>.
+
+        Of an overcomplete POVM's duals, these have the least variance on the maximally mixed state.
+        """
+        weights = self.coordinates[:, :1] ** -0.5
+        return weights * np.linalg.pinv(weights * self.coordinates, rcond=_TOLERANCE).T
+
+    @cached_property
+    def visible_axes(self) -> tuple[int, ...]:
+        """The axes whose Pauli operator lies in the span of the effects."""
+        misses = np.abs(self.duals.T @ self.coordinates - np.eye(4)).max(axis=1)
+        return tuple(np.flatnonzero(misses[1:] < _TOLERANCE).tolist())
+
+    def require_visible(self, strings: Iterable[PauliString]) -> None:
+        for string in strings:
+            for _, axis in string:
+                if axis not in self.visible_axes:
+                    seen = " and ".join(LETTERS[axis] for axis in self.visible_axes)
+                    raise InputError(
+                        f"{name_of(string)} cannot be estimated: shots of the {self.name} POVM "
+                        f"do not determine {LETTERS[axis]}, only {seen}."
+                    )
+
+    def to_record(self) -> Record:
+        return Record({"povm": self.name}).add("effects", "outcome row column", self.effects)
+
+    @classmethod
+    def from_record(cls, record: Record) -> "POVM":
+        return cls(record["effects"], record.attrs["povm"])
+
+
+def _checked(effects: np.ndarray) -> np.ndarray:
+    if effects.shape[1:] != (2, 2) or not 2 <= len(effects) <= MAX_OUTCOMES:
+        raise InputError(
+            f"A POVM is 2 to {MAX_OUTCOMES} effects, an array of shape (outcomes, 2, 2), "
+            f"not {effects.shape}."
+        )
+    if effects.dtype.kind not in "iufc" or not np.isfinite(effects).all():
+        raise InputError("The effects of a POVM must be finite numbers.")
+    for outcome, effect in enumerate(effects):
+        low, high = np.linalg.eigvalsh(effect)
+        if np.abs(effect - effect.conj().T).max() > _TOLERANCE or low < -_TOLERANCE or high <= 0:
+            raise InputError(f"Effect {outcome} must be Hermitian, positive and not zero.")
+    if np.abs(effects.sum(axis=0) - np.eye(2)).max() > _TOLERANCE:
+        raise InputError(f"The effects sum to {effects.sum(axis=0).tolist()}, not to the identity.")
+    return effects.astype(complex)
