@@ -27,10 +27,10 @@ class Inputs:
             assert spec.data is not None
             shots = read_shots(**spec.data.model_dump())
             return cls(spec, shots.povm, shots.lattice, len(shots), shots)
-        lattice = Lattice.parse(spec.state.lattice)
-        states.check(spec.state, lattice)
+        povm = read_povm(spec.measure.povm, spec.seed)
+        lattice = states.check(spec.state, povm)
         check_size(spec.measure.shots, lattice.n_sites)
-        return cls(spec, read_povm(spec.measure.povm, spec.seed), lattice, spec.measure.shots)
+        return cls(spec, povm, lattice, spec.measure.shots)
 
     def facts(self) -> dict[str, Any]:
         """Sizes, and a digest that changes when the content of any input file does."""

@@ -1,0 +1,54 @@
+"""Specs are frozen, refuse keys that they do not know, and fail with one clear message."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from ebm_tasks.errors import InputError
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
+
+
+S = TypeVar("S", bound=Spec)
+
+
+def validate(kind: type[S], values: Mapping[str, Any]) -> S:
+    """Build a spec, or raise one message that names each key at fault."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        faults: dict[str, str] = {}
+        for fault in error.errors():
+            key = ".".join(_typed_keys(fault["loc"], values, fault["type"] == "missing"))
+            faults.setdefault(key, _explain(fault))
+        lines = [f"{key}: {reason}" if key else reason for key, reason in faults.items()]
+        raise InputError(f"Bad spec. {'; '.join(lines)}.") from None
+
+
+def _typed_keys(location: tuple[int | str, ...], values: Any, missing: bool) -> list[str]:
+    """The keys as the user wrote them, without the union members that pydantic adds."""
+    keys = []
+    for part in location:
+        if isinstance(values, Mapping) and part in values:
+            keys.append(str(part))
+            values = values[part]
+    return [*keys, str(location[-1])] if missing else keys
+
+
+def _explain(fault: Mapping[str, Any]) -> str:
+    match fault["type"]:
+        case "extra_forbidden":
+            return "unknown key"
+        case "missing":
+            return "missing"
+        case "value_error":
+            return str(fault["ctx"]["error"])
+        case "union_tag_invalid":
+            context = fault["ctx"]
+            return f"{context['discriminator']} is one of {context['expected_tags']}, " + (
+                f"not {context['tag']!r}"
+            )
+    return f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
