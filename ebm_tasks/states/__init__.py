@@ -1,0 +1,25 @@
+"""What can be measured. quimb, numba and SciPy load only in the methods that use them."""
+
+from ebm_tasks.record import Record
+from ebm_tasks.states.base import State
+from ebm_tasks.states.dense import DenseState
+from ebm_tasks.states.given import given
+from ebm_tasks.states.mps import PurifiedMPS
+from ebm_tasks.states.recipes import check, hamiltonian, prepare
+
+__all__ = [
+    "DenseState",
+    "PurifiedMPS",
+    "State",
+    "check",
+    "from_record",
+    "given",
+    "hamiltonian",
+    "prepare",
+]
+
+
+def from_record(record: Record) -> State:
+    if record.attrs["form"] == "dense":
+        return DenseState.from_record(record)
+    return PurifiedMPS.from_record(record)
