@@ -84,6 +84,13 @@ class Lattice:
     def periodic(self) -> bool:
         return self.kind in ("ring", "torus")
 
+    def shifted(self, step: tuple[int, ...]) -> np.ndarray:
+        """For each site, the one that lies `step` from it, or -1 past an open edge."""
+        target = np.indices(self.shape).reshape(len(step), -1) + np.array(step)[:, None]
+        inside = ((target >= 0) & (target < np.array(self.shape)[:, None])).all(axis=0)
+        sites = np.ravel_multi_index(tuple(target), self.shape, mode="wrap")
+        return np.where(inside | self.periodic, sites, -1)
+
     @cached_property
     def distances(self) -> np.ndarray:
         """(site, site): bonds on the shortest path, or `n_sites` where there is none."""
@@ -128,9 +135,11 @@ def _read_edges(path: Path) -> list[Edge]:
         raise InputError(f"Cannot read the edges in {path}: {error}") from error
     edges: list[Edge] = []
     for number, line in enumerate(lines, 1):
-        cells = re.findall(r"[^\s,;|\"'()\[\]]+", line.partition("#")[0])
-        sites = [int(float(cell)) for cell in cells if re.fullmatch(r"\d+(\.0*)?", cell)]
-        is_heading = not edges and len(sites) < len(cells) and not re.match(r"-?\d", cells[0])
+        # A spreadsheet's #N/A or #REF! is a bad cell, not a comment.
+        cells = re.findall(r"[^\s,;|\"'`()\[\]]+", re.sub(r"#(?!N/A|[A-Z/0]+[!?]).*", "", line))
+        numbers = [float(c) for c in cells if re.fullmatch(r"[+-]?\d+\.?\d*([eE][+-]?\d+)?", c)]
+        sites = [int(site) for site in numbers if site >= 0 and site.is_integer()]
+        is_heading = not edges and 2 * len(numbers) < len(cells)
         if not cells or is_heading:
             continue
         if len(cells) != 2 or len(set(sites)) != 2:

@@ -69,13 +69,21 @@ def name_of(string: PauliString) -> str:
     return " ".join(f"{LETTERS[axis]}{site}" for site, axis in string)
 
 
-def density_matrix(expectations: np.ndarray) -> np.ndarray:
+def density_matrix(expectations: np.ndarray, physical: bool) -> np.ndarray:
     """The state with these expectations, given with one axis of I, X, Y, Z for each qubit."""
     n = expectations.ndim
     tensor = expectations.astype(complex)
     for _ in range(n):
         tensor = np.tensordot(tensor, MATRICES / 2, axes=(0, 0))
-    return tensor.transpose(*range(0, 2 * n, 2), *range(1, 2 * n, 2)).reshape(2**n, 2**n)
+    matrix = tensor.transpose(*range(0, 2 * n, 2), *range(1, 2 * n, 2)).reshape(2**n, 2**n)
+    return _nearest_state(matrix) if physical else matrix
+
+
+def _nearest_state(matrix: np.ndarray) -> np.ndarray:
+    """In the Frobenius norm: lower all eigenvalues alike until the positive ones sum to one."""
+    values, vectors = np.linalg.eigh(matrix)
+    shift = ((np.cumsum(values[::-1]) - 1) / np.arange(1, len(values) + 1)).max()
+    return (vectors * np.maximum(values - shift, 0)) @ vectors.conj().T
 
 
 class PairTable:

@@ -67,6 +67,14 @@ class POVM:
         return np.einsum("aij,pji->ap", self.effects, MATRICES).real / 2
 
     @cached_property
+    def directions(self) -> np.ndarray:
+        """(outcome, component): the effects' Bloch vectors, in as many dimensions as they span."""
+        vectors = self.coordinates[:, 1:] / self.coordinates[:, :1]
+        _, sizes, axes = np.linalg.svd(vectors)
+        rank = int((sizes > _TOLERANCE).sum())
+        return vectors if rank == 3 else vectors @ axes[:rank].T
+
+    @cached_property
     def duals(self) -> np.ndarray:
         """(outcome, 4): Tr(D_a P) for P = I, X, Y, Z, whose mean over shots is <P>.
 

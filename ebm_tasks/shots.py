@@ -1,6 +1,8 @@
 """Measurement outcomes together with what is needed to interpret them."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +19,11 @@ MAX_CELLS = 2_000_000_000
 
 
 class Shots:
-    """Independent shots: `outcomes[shot, site]` is an index into the POVM's effects."""
+    """`outcomes[shot, site]` is an index into the POVM's effects.
+
+    Shots are independent, unless `groups` says which belong together, as the draws of one Gibbs
+    walker do. With `probabilities`, the rows are the exact distribution: infinitely many shots.
+    """
 
     def __init__(
         self,
@@ -25,6 +31,9 @@ class Shots:
         povm: POVM | str,
         lattice: Lattice | str = "complete",
         origin: str = "",
+        *,
+        groups: np.ndarray | None = None,
+        probabilities: np.ndarray | None = None,
     ) -> None:
         self.povm = POVM.named(povm) if isinstance(povm, str) else povm
         if not self.povm.visible_axes:
@@ -37,6 +46,10 @@ class Shots:
             raise InputError(f"The lattice {lattice} does not fit shots of {self.n_sites} sites.")
         self.origin = origin
         """How the shots were read or simulated, in a sentence."""
+        self.groups, self.probabilities = groups, probabilities
+        for extra in (groups, probabilities):
+            if extra is not None and (extra.shape != (len(self),) or not extra.min() >= 0):
+                raise InputError("Groups and probabilities need one non-negative entry a shot.")
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -48,24 +61,86 @@ class Shots:
     def n_sites(self) -> int:
         return int(self.outcomes.shape[1])
 
+    @property
+    def n_measured(self) -> float:
+        return len(self) if self.probabilities is None else math.inf
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """Each row's weight in an average; their mean is 1."""
+        if self.probabilities is None:
+            return np.ones(len(self), np.float32)
+        return self.probabilities / self.probabilities.mean()
+
+    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Deal the shots at random into `count` equal folds, keeping groups together."""
+        if self.groups is None:
+            return rng.permutation(len(self)) % count
+        labels, groups = np.unique(self.groups, return_inverse=True)
+        return rng.permutation(len(labels))[groups] % count
+
+    def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(count, site) outcomes, drawn from these with replacement."""
+        chances = None if self.probabilities is None else self.mass / len(self)
+        return self.outcomes[rng.choice(len(self), count, p=chances)]
+
+    def mean(self, values: np.ndarray, bound: float) -> Estimate:
+        """The mean of one value a shot, where `bound` is the size of a value."""
+        mean = float(values @ self.mass / len(self))
+        if self.groups is None:
+            squares = np.square(values - mean).sum()
+        else:
+            squares = np.square(np.bincount(self.groups, values - mean)).sum()
+        return Estimate(mean, float(self.standard_error(squares, bound)))
+
+    def standard_error(self, squares: np.ndarray, bound: float | np.ndarray) -> np.ndarray:
+        """Of a mean, from the sum of squared deviations of the shots, or of the groups' totals.
+
+        It is never below what one more shot could change: an unseen outcome may still occur.
+        """
+        units = len(self) if self.groups is None else max(len(np.unique(self.groups)), 2)
+        spread = np.sqrt(np.maximum(squares, 0) * units / (units - 1))
+        return np.maximum(spread, bound) / self.n_measured
+
+    def direct(self, terms: pauli.PauliSum) -> Estimate:
+        sizes = (abs(w) * shadows.largest_value(self.povm, s) for s, w in terms.items() if s)
+        values = shadows.shot_values(self.outcomes, self.povm, terms)
+        return self.mean(values, max(sizes, default=0.0))
+
     def expect(self, observable: pauli.Observable) -> Estimate:
         """The direct estimate of a Pauli string, or of a weighted sum of them."""
-        return shadows.expect(self.outcomes, self.povm, pauli.parse(observable, self.n_sites))
+        return self.direct(pauli.parse(observable, self.n_sites))
 
-    def reduced_state(self, sites: Sequence[int]) -> np.ndarray:
-        """The direct estimate of a density matrix; `sites[0]` is its most significant bit."""
+    def pauli_expectations(self, sites: Sequence[int]) -> np.ndarray:
+        """Direct estimates of every string on `sites`, with an axis of I, X, Y, Z for each."""
         shadows.check_subsystem(sites, self.n_sites, self.povm)
-        frequencies = shadows.histogram(self.outcomes.T[list(sites)], len(self.povm))
-        return pauli.density_matrix(shadows.pauli_expectations(frequencies, self.povm))
+        frequencies = shadows.histogram(self.outcomes.T[list(sites)], len(self.povm), self.mass)
+        return shadows.pauli_expectations(frequencies, self.povm)
+
+    def reduced_state(self, sites: Sequence[int], physical: bool = True) -> np.ndarray:
+        """The direct estimate of a density matrix; `sites[0]` is its most significant bit.
+
+        The unbiased estimate may have negative eigenvalues; `physical` gives the nearest state.
+        """
+        return pauli.density_matrix(self.pauli_expectations(sites), physical)
 
     def to_record(self) -> Record:
         record = Record({"origin": self.origin}).add("outcomes", "shot site", self.outcomes)
+        for name, extra in (("groups", self.groups), ("probabilities", self.probabilities)):
+            if extra is not None:
+                record.add(name, "shot", extra)
         return record | self.povm.to_record() | self.lattice.to_record()
 
     @classmethod
     def from_record(cls, record: Record) -> "Shots":
-        povm, lattice = POVM.from_record(record), Lattice.from_record(record)
-        return cls(record["outcomes"], povm, lattice, record.attrs["origin"])
+        return cls(
+            record["outcomes"],
+            POVM.from_record(record),
+            Lattice.from_record(record),
+            record.attrs["origin"],
+            groups=record.arrays.get("groups"),
+            probabilities=record.arrays.get("probabilities"),
+        )
 
 
 def check_size(n_shots: int, n_sites: int) -> None:

@@ -1,0 +1,28 @@
+"""Families of local energies. A new family is one module here and one spec."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
+
+from ebm_tasks.errors import InputError
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.povm import POVM
+from ebm_tasks.specs.models import ModelSpec
+from ebm_tasks.specs.runs import MIN_SHOTS
+
+if TYPE_CHECKING:
+    from ebm_tasks.energies.protocol import Family
+
+
+def family_name(spec: ModelSpec) -> str:
+    return "bloch" if spec.family == "auto" else spec.family
+
+
+def family(spec: ModelSpec) -> "Family":
+    return cast("Family", import_module(f"{__name__}.{family_name(spec)}"))
+
+
+def check(spec: ModelSpec, povm: POVM, lattice: Lattice, n_shots: float) -> None:
+    """Refuse, before any work starts, what cannot be learned."""
+    if n_shots < MIN_SHOTS:
+        raise InputError(f"Learning needs at least {MIN_SHOTS} shots, and there are {n_shots}.")
+    family(spec).check(spec, povm, lattice)

@@ -1,0 +1,1 @@
+"""From shots and draws to observables with errors."""

@@ -1,0 +1,1 @@
+"""The inner loops of training and sampling. They import only NumPy, SciPy, numba and torch."""

@@ -1,0 +1,136 @@
+"""The nets on a CPU: the two objectives and their gradients, block by block."""
+
+import numpy as np
+
+from ebm_tasks.kernels.net import LEAST_PROBABILITY, Net
+from ebm_tasks.kernels.net_forward import embed_all, evaluate, squash
+from ebm_tasks.kernels.products import BLOCK, LANES, add_outer_sums, multiply
+from ebm_tasks.kernels.vector_math import exp, f32, kernel, log, softmax
+
+
+@kernel
+def objective(
+    energies: np.ndarray, seen: np.ndarray, screening: bool, mass: np.ndarray, losses: np.ndarray
+) -> np.ndarray:
+    """Add each shot's loss to `losses`; return the slope of mass * loss along the energies."""
+    n_outcomes = len(energies)
+    own, slopes = np.zeros(BLOCK, f32), np.empty_like(energies)
+    for a in range(n_outcomes):
+        centre = f32(1 / n_outcomes if screening else 0)
+        for w in range(BLOCK):
+            own[w] += (f32(seen[w] == np.uint8(a)) - centre) * energies[a, w]
+    factor = np.empty(BLOCK, f32)
+    if screening:
+        slopes[:] = 1 / n_outcomes
+        for w in range(BLOCK):
+            loss = exp(-own[w])
+            losses[w] += loss
+            factor[w] = mass[w] * loss
+    else:
+        softmax(energies, slopes, factor)
+        for w in range(BLOCK):
+            losses[w] += factor[w] - own[w]
+            factor[w] = mass[w]
+    for a in range(n_outcomes):
+        for w in range(BLOCK):
+            slopes[a, w] = factor[w] * (slopes[a, w] - f32(seen[w] == np.uint8(a)))
+    return slopes
+
+
+@kernel
+def back_through_output(
+    net: Net, field: np.ndarray, energies: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    if not len(net.born):
+        return slopes
+    norm, scale = squash(field)
+    floor = log(f32(1.01 * LEAST_PROBABILITY))
+    result, radial = np.zeros_like(field), np.zeros(BLOCK, f32)
+    for a in range(len(energies)):
+        for w in range(BLOCK):
+            slopes[a, w] *= f32(energies[a, w] > floor) * exp(-energies[a, w])
+        for c in range(len(field)):
+            along = net.born[a, c + 1]
+            for w in range(BLOCK):
+                result[c, w] += along * slopes[a, w]
+    for c in range(len(field)):
+        for w in range(BLOCK):
+            radial[w] += field[c, w] * result[c, w]
+    for w in range(BLOCK):
+        square = norm[w] * norm[w]
+        radial[w] *= (f32(1) - scale[w] * scale[w] * square - scale[w]) / square
+    for c in range(len(field)):
+        for w in range(BLOCK):
+            result[c, w] = scale[w] * result[c, w] + radial[w] * field[c, w]
+    return result
+
+
+@kernel
+def back_through_layers(
+    net: Net,
+    weights: np.ndarray,
+    units: np.ndarray,
+    slopes: np.ndarray,
+    upstream: np.ndarray,
+    partial_sums: np.ndarray,
+) -> None:
+    """Add to the gradient, held as (weight, LANES) `partial_sums`."""
+    row, end = len(units) - net.widths[-1], len(weights)
+    ones = np.ones((1, BLOCK), f32)
+    for layer in range(len(net.widths) - 1, 0, -1):
+        fan_in, fan_out = net.widths[layer - 1], net.widths[layer]
+        row -= fan_in
+        bias = end - fan_out
+        add_outer_sums(upstream, ones, partial_sums[bias:end])
+        end = bias - fan_out * fan_in
+        inputs = units[row : row + fan_in]
+        add_outer_sums(upstream, inputs, partial_sums[end:bias].reshape(fan_out, -1))
+        if layer > 1:
+            # The inputs have served their purpose, so their rows take the next slopes.
+            multiply(weights[end:bias].reshape(fan_out, fan_in).T, upstream, inputs)
+            upstream = inputs
+            flat, slope = upstream.ravel(), slopes[row : row + fan_in].ravel()
+            for k in range(len(flat)):
+                flat[k] *= slope[k]
+
+
+@kernel
+def losses(
+    net: Net,
+    weights: np.ndarray,
+    outcomes: np.ndarray,
+    mass: np.ndarray,
+    rows: np.ndarray,
+    sites: np.ndarray,
+    screening: bool,
+    gradient: np.ndarray,
+) -> np.ndarray:
+    """The loss of the given rows of (shot, site) `outcomes`, each summed over `sites`.
+
+    Unless it is empty, `gradient` is set to that of the sum over rows of mass * loss.
+    """
+    result = np.zeros(len(rows) + BLOCK, f32)
+    state, block_mass = np.zeros((outcomes.shape[1], BLOCK), np.uint8), np.empty(BLOCK, f32)
+    units = np.empty((net.widths.sum(), BLOCK), f32)
+    slopes = np.empty((len(units) if len(gradient) else 0, BLOCK), f32)
+    partial_sums = np.zeros((len(gradient), LANES), f32)
+    for start in range(0, len(rows), BLOCK):
+        block_mass[:] = 0
+        for w, shot in enumerate(rows[start : start + BLOCK]):
+            block_mass[w] = mass[shot]
+            for site in range(len(state)):
+                state[site, w] = outcomes[shot, site]
+        embedded = embed_all(net, state, 0)
+        for site in sites:
+            local = evaluate(net, weights, site, embedded, units, slopes)
+            upstream = objective(local, state[site], screening, block_mass, result[start:])
+            if len(gradient):
+                output = units[len(units) - net.widths[-1] :]
+                upstream = back_through_output(net, output, local, upstream)
+                back_through_layers(net, weights, units, slopes, upstream, partial_sums)
+    for k in range(len(gradient)):
+        total = f32(0)
+        for lane in range(LANES):
+            total += partial_sums[k, lane]
+        gradient[k] = total
+    return result[: len(rows)]

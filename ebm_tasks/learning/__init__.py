@@ -1,0 +1,1 @@
+"""Objectives, solvers and the choices that held-out shots make."""

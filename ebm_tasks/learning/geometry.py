@@ -1,0 +1,39 @@
+"""Find which sites are neighbours when the user names no lattice."""
+
+import numpy as np
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from ebm_tasks import shadows
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.shots import Shots
+
+_ENOUGH_SHOTS = 200_000
+_SHARE_OF_STRONGEST = 0.6
+
+
+def working_lattice(shots: Shots) -> Lattice:
+    """The shots' lattice or, for ``complete``, the graph of their strongest direct links.
+
+    A link's strength is the partial correlation of two sites given the rest. The graph is the
+    strongest spanning tree, plus every link that is nearly the strongest at both of its ends.
+    """
+    if shots.lattice.kind != "complete" or shots.n_sites < 3:
+        return shots.lattice
+    strength = _link_strengths(shots)
+    strongest = strength.max(axis=1)
+    links = strength > _SHARE_OF_STRONGEST * np.maximum.outer(strongest, strongest)
+    links |= minimum_spanning_tree(np.triu(1 + strength.max() - strength, 1)).toarray() > 0
+    return Lattice.from_edges(map(tuple, np.argwhere(links).tolist()), shots.n_sites)
+
+
+def _link_strengths(shots: Shots) -> np.ndarray:
+    n = shots.n_sites
+    rows = slice(None, None, max(1, int(min(len(shots), shots.n_measured) // _ENOUGH_SHOTS)))
+    sums = shadows.pair_sums(shots.outcomes[rows], shots.povm.directions, shots.mass[rows])
+    moments = sums / sums[-1, -1]
+    covariance = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1])
+    # The ridge keeps frozen and perfectly correlated sites invertible.
+    precision = np.linalg.inv(covariance + 0.01 * np.eye(len(covariance)))
+    partial = precision / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
+    blocks = partial.reshape(n, -1, n, len(partial) // n)
+    return np.sqrt(np.square(blocks).sum(axis=(1, 3))) * (1 - np.eye(n))

@@ -1,0 +1,1 @@
+"""Gibbs chains and their diagnostics."""
