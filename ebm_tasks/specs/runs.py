@@ -1,9 +1,9 @@
 """A whole spec file."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ebm_tasks.specs.base import Spec
 from ebm_tasks.specs.models import BlochSpec, ModelSpec, SamplingSpec
@@ -13,21 +13,24 @@ MIN_SHOTS = 100
 """The fewest shots that a model is learned from."""
 
 
+def _split(words: Any) -> Any:
+    words = words.split(",") if isinstance(words, str) else words
+    return [str(word).strip() for word in words] if isinstance(words, list | tuple) else words
+
+
+Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
+"""A list, or one text with commas."""
+
+
 class DataSpec(Spec):
     path: str
     povm: str
     """A name, or a file of effects."""
     lattice: str = "complete"
-    labels: tuple[str, ...] | None = None
+    labels: Words | None = None
     """The outcomes that the file's codes stand for, in ascending order of the codes."""
     array: str | None = None
     """Which array of an .npz file."""
-
-    @field_validator("labels", mode="before")
-    @classmethod
-    def _split(cls, labels: Any) -> Any:
-        labels = labels.split(",") if isinstance(labels, str) else labels
-        return [str(x).strip() for x in labels] if isinstance(labels, list | tuple) else labels
 
 
 class MeasureSpec(Spec):
@@ -55,6 +58,8 @@ class RunSpec(LearnSpec):
     state: StateSpec | None = None
     measure: MeasureSpec = MeasureSpec()
     data: DataSpec | None = None
+    track: Words = ()
+    """What the summary and a sweep's table show: ``energy``, ``Z0 Z1``, ``fidelity ghz``."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -11,7 +11,7 @@ from ebm_tasks.io.readers.cells import HISTOGRAMS, bare, number_in
 
 _SEPARATORS = {";": "semicolons", "\t": "tabs", "|": "bars", ",": "commas", None: "spaces"}
 # A spreadsheet's #N/A or #REF! is a bad cell, not a comment.
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*|^\s*(%|//).*")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*|^\s*(%|//|```).*")
 _NUMBERED = re.compile(r"(\D*?)(\d+)")
 _COUNT = re.compile(r"counts?|freq\w*|weights?|prob\w*|multiplicity|occurrences|num_occurrences")
 _BASIS = re.compile(r"(bas[ie]s|settings?|recipes?)[\W_]*\d*")
@@ -23,7 +23,7 @@ _ASIDE = re.compile(
 
 def split(line: str, separator: str | None) -> list[str]:
     """A line's cells, without its comment and its trailing empty cells."""
-    if "#" in line or "%" in line or "/" in line:
+    if "#" in line or "%" in line or "/" in line or "`" in line:
         line = _COMMENT.sub("", line)
     if '"' in line:
         quoted = csv.reader([line.rstrip()], delimiter=separator or " ", skipinitialspace=True)

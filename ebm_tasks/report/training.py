@@ -1,0 +1,79 @@
+"""Figures of the model itself: how its loss fell, and which sites it couples."""
+
+from itertools import combinations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.record import Record
+from ebm_tasks.report.canvas import COLOURS, Picture, label, largest, legend, panels, whole_numbers
+
+_SPLITS = {"training": COLOURS["model"], "held-out": COLOURS["direct"]}
+_FITS = {"shared_loss": "Fit shared by all spins", "spin_loss": "Each spin's own fit"}
+_MOST_BONDS = 1500
+
+
+def learning_curves(model: Record) -> list[Picture]:
+    fits = [name for name in _FITS if name in model.arrays and np.isfinite(model[name]).any()]
+    if not fits:
+        return []
+    figure, (row,) = panels(1, len(fits), (4.2, 2.4))
+    for axes, name in zip(row, fits, strict=True):
+        _losses(axes, model[name].reshape(-1, *model[name].shape[-2:]))
+        label(axes, _FITS[name], "epoch", "loss")
+    caption = "A held-out loss that rises while the training loss falls is overfitting."
+    return [Picture.of(figure, "Learning curves", caption)]
+
+
+def _losses(axes: Axes, losses: np.ndarray) -> None:
+    """`losses` is (fit, epoch, split), with NaN after a fit has stopped."""
+    epochs = np.arange(1, losses.shape[1] + 1)
+    for curves, (split, colour) in zip(losses.T, _SPLITS.items(), strict=True):
+        if np.isfinite(curves).any():
+            style = {"alpha": max(0.2, len(losses) ** -0.4), "lw": 1.5 if len(losses) < 9 else 0.8}
+            axes.plot(epochs, curves, ".-" if len(epochs) < 4 else "-", color=colour, **style)
+            axes.plot([], [], color=colour, label=split)
+    whole_numbers(axes)
+    legend(axes, loc="upper right")
+
+
+def learned_graph(model: Record, lattice: Lattice) -> list[Picture]:
+    if "term_sites" not in model.arrays:
+        return []
+    sites, strengths = model["term_sites"], np.abs(model["term_strength"])
+    # A term of several sites counts towards each pair of them.
+    bonds = np.zeros((lattice.n_sites,) * 2)
+    for one, other in combinations(sites.T, 2):
+        both = (one >= 0) & (other >= 0)
+        np.maximum.at(bonds, (one[both], other[both]), strengths[both])
+    bonds = np.triu(np.maximum(bonds, bonds.T), 1) / largest(bonds)
+    ends = np.argwhere(bonds > 0.02)
+    ends = ends[np.argsort(bonds[*ends.T])[-_MOST_BONDS:]]
+    places, weights = _places(lattice), bonds[*ends.T]
+    figure, ((graph, orders),) = panels(1, 2, (4.2, 3.8))
+    colours = [(COLOURS["model"], 0.1 + 0.9 * weight) for weight in weights]
+    graph.add_collection(LineCollection(list(places[ends]), linewidths=3 * weights, colors=colours))
+    graph.plot(*places.T, "o", color=COLOURS["exact"], ms=12 if len(places) <= 64 else 3)
+    for site, place in enumerate(places if len(places) <= 64 else []):
+        graph.text(*place, str(site), color="white", size=6.5, ha="center", va="center")
+    graph.set_aspect("equal")
+    graph.set_axis_off()
+    label(graph, "Couplings")
+    order = (sites >= 0).sum(axis=1)
+    jitter = np.linspace(-0.2, 0.2, 97)[np.arange(len(order)) * 37 % 97]
+    orders.plot(order + jitter, strengths, ".", color=COLOURS["model"], ms=4, alpha=0.6)
+    whole_numbers(orders)
+    label(orders, "Terms", "sites in the term", "strength")
+    caption = "A line's weight is that of the strongest term that holds both its sites."
+    return [Picture.of(figure, "Learned graph", caption)]
+
+
+def _places(lattice: Lattice) -> np.ndarray:
+    sites = np.arange(lattice.n_sites)
+    if len(lattice.shape) == 2:
+        rows, columns = np.divmod(sites, lattice.shape[1])
+        return np.column_stack([columns, -rows])
+    angles = 2 * np.pi * sites / len(sites)
+    return np.column_stack([np.sin(angles), np.cos(angles)])

@@ -1,0 +1,68 @@
+"""A run's summary in words, for its page and for the terminal."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from ebm_tasks.estimate import Estimate
+
+COLUMNS = ("observable", "value", "model", "direct", "exact")
+
+
+def shown(value: Any) -> str:
+    """
+    >>> [shown(x) for x in (None, True, 100000, 0.123456, ["ZZ", "XX"])]
+    ['', 'yes', '100,000', '0.1235', 'ZZ, XX']
+    """
+    match value:
+        case None:
+            return ""
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return (
+                ""
+                if math.isnan(value)
+                else f"{value:z,.0f}"
+                if abs(value) >= 1e4
+                else f"{value:z.4g}"
+            )
+        case list() | tuple():
+            return ", ".join(map(shown, value))
+        case Mapping():
+            return ", ".join(f"{key} {shown(item)}" for key, item in value.items())
+    return str(value)
+
+
+def cells(row: Mapping[str, Any]) -> list[str]:
+    """A row like those of ``observables.csv``, under `COLUMNS`."""
+
+    def estimate(value: float | None, error: float | None) -> str:
+        if value is None or error is None or math.isnan(value + error):
+            return shown(value)
+        return repr(Estimate(value, error))
+
+    pairs = [("value", "error"), ("model", "model_error"), ("direct", "direct_error")]
+    estimates = [estimate(row.get(value), row.get(error)) for value, error in pairs]
+    exact = row.get("exact")
+    return [row["observable"], *estimates, shown(exact) and f"{exact:z.4f}"]
+
+
+def headline(summary: Mapping[str, Any]) -> str:
+    sites = f"{summary['n_sites']} qubit{'s' * (summary['n_sites'] > 1)}"
+    return f"{sites}, {summary['n_shots']:,} {summary['povm']} shots, {summary['family']} model"
+
+
+def warnings(summary: Mapping[str, Any]) -> list[str]:
+    """What a reader must know before trusting the model."""
+    check, found = summary["check"], []
+    if not check["passed"]:
+        kinds = f" on {shown(check['failed_kinds'])}" if check.get("failed_kinds") else ""
+        found.append(f"The model disagrees with the shots{kinds}.")
+    if summary["sampling"].get("mixed") is False:
+        found.append(f"The Gibbs chains did not mix (R-hat {shown(summary['sampling']['r_hat'])}).")
+    if check.get("from_direct"):
+        found.append(f"For {check['from_direct']:,} observables, value is the direct estimate.")
+    return found
