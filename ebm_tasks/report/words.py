@@ -36,14 +36,14 @@ def shown(value: Any) -> str:
     return str(value)
 
 
+def estimate(value: float | None, error: float | None) -> str:
+    if value is None or error is None or math.isnan(value + error):
+        return shown(value)
+    return repr(Estimate(value, error))
+
+
 def cells(row: Mapping[str, Any]) -> list[str]:
     """A row like those of ``observables.csv``, under `COLUMNS`."""
-
-    def estimate(value: float | None, error: float | None) -> str:
-        if value is None or error is None or math.isnan(value + error):
-            return shown(value)
-        return repr(Estimate(value, error))
-
     pairs = [("value", "error"), ("model", "model_error"), ("direct", "direct_error")]
     estimates = [estimate(row.get(value), row.get(error)) for value, error in pairs]
     exact = row.get("exact")

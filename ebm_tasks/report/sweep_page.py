@@ -1,0 +1,114 @@
+"""A sweep's ``report.html``: curves along one parameter, and heat maps over two."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+
+from ebm_tasks.report import words
+from ebm_tasks.report.canvas import COLOURS, FAINT, Picture, label, legend, panels
+from ebm_tasks.report.pages import page
+
+_MEASURES = {"effective_temperature": "Effective temperature", "error_metric": "Error metric"}
+_MOST_LABELS = 10
+_MOST_CURVES = 40
+
+
+def sweep_page(
+    table: pd.DataFrame, parameters: list[str], tracked: list[str], fixed: Mapping[str, Any]
+) -> str:
+    """`table` is ``sweep.csv``, and `fixed` what its points have in common."""
+    done = table[table["status"] == "completed"]
+    quantities = {name: name for name in tracked} | _MEASURES
+    failed_checks = int((done["check_passed"] == 0).sum())
+    counts = table["status"].value_counts()
+    warnings = [f"{counts['failed']} of the points failed."] if "failed" in counts else []
+    warnings += [f"The model check failed at {failed_checks} of the points."] * bool(failed_checks)
+    return page(
+        "sweep",
+        title=f"Sweep over {' and '.join(parameters)}",
+        fixed=fixed,
+        warnings=warnings,
+        tiles={"Points": len(table)} | {str(k).capitalize(): int(n) for k, n in counts.items()},
+        pictures=[
+            _picture(done, parameters, column, title)
+            for column, title in quantities.items()
+            if np.isfinite(done[column]).any()
+        ],
+        parameters=parameters,
+        tracked=tracked,
+        rows=table.astype(object).where(table.notna(), None).to_dict("records"),
+        estimate=words.estimate,
+    )
+
+
+def _picture(table: pd.DataFrame, parameters: list[str], column: str, title: str) -> Picture:
+    # Seeds repeat a point, so they lie along an axis only if nothing else varies.
+    varied = [name for name in parameters if table[name].nunique() > 1] or parameters[:1]
+    along, *others = sorted(varied, key=lambda name: (name == "seed", -table[name].nunique()))
+    on_grid = bool(others) and 2 * len(table) >= math.prod(table[[along, others[0]]].nunique())
+    figure, (row,) = panels(1, 1 + on_grid, (4.2, 2.9) if on_grid else (6.5, 2.9))
+    _curves(row[0], table, along, others if on_grid else [], column)
+    caption = "Dots are estimates with their standard errors." if f"{column}_error" in table else ""
+    if f"{column}_exact" in table and table[f"{column}_exact"].notna().any():
+        caption += " Lines and dashes are exact."
+    if on_grid:
+        figure.subplots_adjust(right=0.91)
+        _heat_map(row[1], table, along, others[0], column)
+        caption += f" The map averages over {' and '.join(others[1:])}." * bool(others[1:])
+    return Picture.of(figure, title, caption)
+
+
+def _levels(values: pd.Series) -> list[Any]:
+    return sorted(values.unique()) if values.dtype.kind in "if" else list(values.unique())
+
+
+def _name_ticks(axis: Any, levels: list[Any]) -> None:
+    """Label evenly spaced places, the last among them, since it may be infinity."""
+    names = [f"{level:g}" if isinstance(level, float) else str(level)[-16:] for level in levels]
+    room = max(2, 45 // (2 + max(map(len, names))))
+    places = np.arange(len(levels))[::-1][:: math.ceil(len(levels) / room)]
+    axis.set_ticks(places, [names[place] for place in places], parse_math=False)
+
+
+def _curves(axes: Axes, table: pd.DataFrame, along: str, others: list[str], column: str) -> None:
+    levels = _levels(table[along])
+    if table[along].dtype.kind in "if" and np.isfinite(table[along]).all():
+        x = table[along]
+        if levels[0] > 0 and levels[-1] / levels[0] >= 50 and np.median(levels) < levels[-1] / 4:
+            axes.set_xscale("log")
+    else:
+        x = table[along].map(levels.index)
+        _name_ticks(axes.xaxis, levels)
+    groups = list(table.groupby(others, sort=False)) if others else [((), table)]
+    groups = groups[:: math.ceil(len(groups) / _MOST_CURVES)]
+    shades = colormaps["viridis"](np.linspace(0, 0.85, len(groups)))
+    for index, (key, group) in enumerate(groups):
+        group = group.loc[x[group.index].sort_values().index]
+        colour = shades[index] if others else COLOURS["model"]
+        name = " ".join(f"{k}={words.shown(v)}"[:24] for k, v in zip(others, key, strict=True))
+        named = index % math.ceil(len(groups) / _MOST_LABELS) == 0
+        exact, error = group.get(f"{column}_exact"), group.get(f"{column}_error")
+        known = exact is not None and exact.notna().any()
+        if known:
+            axes.plot(x[group.index], exact, "_-", color=colour, lw=1, ms=9)
+        dots = {"color": colour, "ms": 4, "lw": 1, "label": name if named else None}
+        axes.errorbar(x[group.index], group[column], error, fmt="o" if known else "o:", **dots)
+    label(axes, x=along, y=column[-40:])
+    if others:
+        legend(axes, loc="best", ncols=1 + (len(groups) > 5))
+
+
+def _heat_map(axes: Axes, table: pd.DataFrame, along: str, across: str, column: str) -> None:
+    columns, rows = _levels(table[along]), _levels(table[across])
+    grid = table.pivot_table(column, across, along).reindex(index=rows, columns=columns)
+    image = axes.imshow(grid, "magma", origin="lower", aspect="auto", interpolation="nearest")
+    axes.set_facecolor(FAINT)
+    axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=8)
+    _name_ticks(axes.xaxis, columns)
+    _name_ticks(axes.yaxis, rows)
+    label(axes, x=along, y=across)
