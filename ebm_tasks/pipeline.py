@@ -4,12 +4,15 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 from ebm_tasks import steps
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.specs import LearnSpec, RunSpec
 from ebm_tasks.tasks import Runner, Stage, Task, Workspace
+
+Goal = Literal["shots", "report"]
 
 
 @contextmanager
@@ -37,7 +40,7 @@ def simulation(spec: RunSpec) -> list[Stage]:
 def learning(n_sites: int) -> Stage:
     shared = Task("shared fit", steps.SHARED_FIT, steps.fit_shared, accelerated=True)
     spins = [
-        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spin, (site,), accelerated=True)
+        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spin, (site,), True, "fit spins")
         for site in range(n_sites)
     ]
     collect = Task("collect model", steps.MODEL, steps.collect_model)
@@ -60,9 +63,14 @@ def reporting(seconds: dict[str, float]) -> Stage:
     return Stage("report", [[Task("write report", steps.SUMMARY, steps.report, (seconds,))]])
 
 
-def whole_run(spec: RunSpec, n_sites: int, seconds: dict[str, float]) -> list[Stage]:
-    """Every stage. The report shows `seconds` as it stands when the report's turn comes."""
-    return [*simulation(spec), learning(n_sites), sampling(spec), estimation(), reporting(seconds)]
+def stages(
+    spec: RunSpec, n_sites: int, until: Goal = "report", seconds: dict[str, float] | None = None
+) -> list[Stage]:
+    """A run's stages. The report shows `seconds` as it stands when the report's turn comes."""
+    if until == "shots":
+        return simulation(spec)
+    last = reporting({} if seconds is None else seconds)
+    return [*simulation(spec), learning(n_sites), sampling(spec), estimation(), last]
 
 
 def unfinished(workspace: Workspace, stage: Stage) -> list[list[Task]]:
@@ -71,6 +79,10 @@ def unfinished(workspace: Workspace, stage: Stage) -> list[list[Task]]:
         return []
     waves = ([task for task in wave if not workspace.has(task.output)] for wave in stage.waves)
     return [wave for wave in waves if wave]
+
+
+def remaining(workspace: Workspace, stages: Sequence[Stage]) -> list[list[Task]]:
+    return [wave for stage in stages for wave in unfinished(workspace, stage)]
 
 
 def execute(
@@ -89,7 +101,7 @@ def execute(
         workspace.discard(steps.scratch(stage.name))
 
 
-def complete(folder: RunFolder, runner: Runner) -> None:
-    """Take a run from wherever it stands to its report."""
+def complete(folder: RunFolder, runner: Runner, until: Goal = "report") -> None:
+    """Take a run from wherever it stands to its goal."""
     seconds: dict[str, float] = {}
-    execute(folder, whole_run(folder.spec, folder.inputs["n_sites"], seconds), runner, seconds)
+    execute(folder, stages(folder.spec, folder.inputs["n_sites"], until, seconds), runner, seconds)

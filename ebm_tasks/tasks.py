@@ -1,9 +1,13 @@
 """The words in which the pipeline hands its work to whatever runs it."""
 
+import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
 from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
@@ -40,6 +44,8 @@ class Task:
     arguments: tuple[Any, ...] = ()
     accelerated: bool = False
     """Whether the step takes a torch `device`, and so can use a GPU."""
+    batch_name: str = ""
+    """Such as ``fit spins``, if a GPU may take a range of these, numbered by the first argument."""
 
     def run(self, workspace: Workspace, device: str = "cpu") -> None:
         if workspace.has(self.output):
@@ -49,9 +55,27 @@ class Task:
             workspace.write(self.output, record)
 
 
+def in_batches(tasks: Sequence[Task], size: int = 16) -> list[tuple[Task, int]]:
+    """A wave as a GPU takes it: each task with the number of `tasks` that it stands for."""
+    if len(tasks) < 2 or not all(task.batch_name for task in tasks):
+        return [(task, 1) for task in tasks]
+    batches = []
+    for _, group in groupby(tasks, lambda task: task.arguments[0] // size):
+        members = tuple(group)
+        first, last = members[0], members[-1]
+        name = f"{first.batch_name} {first.arguments[0]}-{last.arguments[0]}"
+        batches.append((Task(name, last.output, _in_turn, members, accelerated=True), len(members)))
+    return batches
+
+
+def _in_turn(workspace: Workspace, *tasks: Task, device: str) -> None:
+    for task in tasks:
+        task.run(workspace, device)
+
+
 @dataclass(frozen=True)
 class Stage:
-    """Waves of tasks. A wave's tasks run side by side; the last wave's one task gives the result."""
+    """Waves of tasks. Those of a wave run side by side; the very last one gives the result."""
 
     name: str
     waves: Sequence[Sequence[Task]]
@@ -65,9 +89,26 @@ Runner = Callable[[Workspace, str, Sequence[Task]], None]
 """Runs one wave of the named stage to its end, and raises if any of its tasks failed."""
 
 
-def usable_cores() -> int:
-    """The cores that this process may run on, which a batch system may have restricted."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may use, which a batch system or a container may restrict."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limits = [cores or 1]
+    for files in _quota_files(cgroups):
+        with suppress(OSError, ValueError):  # No such file, or "max".
+            quota, period = map(int, " ".join(file.read_text() for file in files).split())
+            if quota > 0:
+                limits.append(math.ceil(quota / period))
+    return min(limits)
+
+
+def _quota_files(cgroups: Path) -> Iterator[list[Path]]:
+    """Where both versions of cgroups keep a CPU quota. That of any enclosing group binds too."""
+    own = Path("/proc/self/cgroup")
+    for line in own.read_text().splitlines() if own.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for name in (group, *group.parents):
+            yield [cgroups / name / "cpu.max"]
+            yield [cgroups / "cpu" / name / f"cpu.cfs_{part}_us" for part in ("quota", "period")]
 
 
 def in_threads(device: str = "cpu") -> Runner:

@@ -62,21 +62,28 @@ class RunFolder:
         `inputs` describes what the spec's files held, so that a changed file is another run.
         """
         folder = cls(Path(path).resolve())
-        if folder.path.is_dir() and not folder.has(MANIFEST):
-            names = (entry.name for entry in folder.path.iterdir())
-            if any(name != _LOCK and not name.endswith(".draft") for name in names):
-                raise InputError(f"{path} holds other files. Choose a new folder with --out.")
+        folder.check_claimable(spec, inputs)
         with locked(folder.path):
-            if folder.has(MANIFEST):
+            if folder.has(MANIFEST):  # Another command may have come and gone since the check.
                 folder._require_same(spec, inputs)
             else:
                 values = spec.model_dump(mode="json")
                 manifest = {"format_version": FORMAT_VERSION, "spec": values, "inputs": inputs}
                 folder.write_text(MANIFEST, json.dumps(manifest, indent=2))
-            for draft in folder.path.glob(".*.draft"):
-                shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
             folder.write_text("spec.toml", tomli_w.dumps(spec.model_dump(exclude_none=True)))
             yield folder
+            # Not earlier: a killed command's worker might still be writing its draft, and would
+            # then publish what was left of it.
+            for draft in folder.path.glob(".*.draft"):
+                shutil.rmtree(draft, ignore_errors=True) if draft.is_dir() else draft.unlink()
+
+    def check_claimable(self, spec: RunSpec, inputs: dict[str, Any]) -> None:
+        if self.has(MANIFEST):
+            self._require_same(spec, inputs)
+        elif self.path.is_dir():
+            names = (entry.name for entry in self.path.iterdir())
+            if any(name != _LOCK and not name.endswith(".draft") for name in names):
+                raise InputError(f"{self.path} holds other files. Choose a new folder with --out.")
 
     def _require_same(self, spec: RunSpec, inputs: dict[str, Any]) -> None:
         old, new = _flat(self.spec.model_dump()), _flat(spec.model_dump())
@@ -150,7 +157,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         flat |= _flat(value, f"{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
