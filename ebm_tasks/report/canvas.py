@@ -31,9 +31,11 @@ class Picture:
         return cls(title, caption, uri, round(figure.get_figwidth() * 90))
 
 
-def panels(rows: int, columns: int, size: tuple[float, float] = (2.8, 2.3)) -> tuple[Figure, Any]:
+def panels(
+    rows: int, columns: int, size: tuple[float, float], gap: float = 0.9, right: float = 0.25
+) -> tuple[Figure, Any]:
     """A grid of axes, each `size` inches. Fixed margins take half the time of a layout engine."""
-    left, gap, right, bottom, row_gap, top = 0.85, 0.9, 0.25, 0.55, 0.9, 0.35
+    left, bottom, row_gap, top = 0.85, 0.55, gap, 0.35
     width = left + columns * size[0] + (columns - 1) * gap + right
     height = bottom + rows * size[1] + (rows - 1) * row_gap + top
     figure = Figure((width, height))

@@ -54,8 +54,12 @@ class Correlations:
         by_bonds = self.lattice.kind != "complete"
         apart = self.lattice.distances if by_bonds else np.abs(sites - sites[:, None])
         distances = np.unique(apart[(apart > 0) & (apart < len(sites))])
-        figure, grid = panels(1 + bool(len(distances)), len(self.axes), (2.8, 1.9))
-        for column, axis in zip(grid.T, self.axes, strict=True):
+        kinds = 1 + bool(len(distances))
+        if len(self.axes) == 1:
+            figure, grid = panels(1, kinds, (4.2, 2.4))
+        else:
+            figure, grid = panels(kinds, len(self.axes), (2.8, 1.9))
+        for column, axis in zip(grid.reshape(kinds, -1).T, self.axes, strict=True):
             label(column[0], f"⟨{LETTERS[axis]}⟩", "site")
             for source in self.sources:
                 _curve(column[0], sites, self.singles(source, axis), source)
@@ -72,8 +76,7 @@ class Correlations:
         return Picture.of(figure, "Profiles", caption)
 
     def _maps(self) -> Picture:
-        figure, grid = panels(len(self.axes), len(self.sources), (2.6, 2.2))
-        figure.subplots_adjust(left=0.05, right=0.88, wspace=0.15, hspace=0.25, bottom=0.08)
+        figure, grid = panels(len(self.axes), len(self.sources), (2.4, 2.4), gap=0.6, right=0.85)
         for row, axis in zip(grid, self.axes, strict=True):
             maps = []
             for source in self.sources:

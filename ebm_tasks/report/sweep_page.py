@@ -51,13 +51,12 @@ def _picture(table: pd.DataFrame, parameters: list[str], column: str, title: str
     varied = [name for name in parameters if table[name].nunique() > 1] or parameters[:1]
     along, *others = sorted(varied, key=lambda name: (name == "seed", -table[name].nunique()))
     on_grid = bool(others) and 2 * len(table) >= math.prod(table[[along, others[0]]].nunique())
-    figure, (row,) = panels(1, 1 + on_grid, (4.2, 2.9) if on_grid else (6.5, 2.9))
+    figure, (row,) = panels(1, 1 + on_grid, (4.2, 2.9) if on_grid else (6.5, 2.9), right=0.85)
     _curves(row[0], table, along, others if on_grid else [], column)
     caption = "Dots are estimates with their standard errors." if f"{column}_error" in table else ""
     if f"{column}_exact" in table and table[f"{column}_exact"].notna().any():
         caption += " Lines and dashes are exact."
     if on_grid:
-        figure.subplots_adjust(right=0.91)
         _heat_map(row[1], table, along, others[0], column)
         caption += f" The map averages over {' and '.join(others[1:])}." * bool(others[1:])
     return Picture.of(figure, title, caption)
