@@ -50,6 +50,19 @@ def _weighted(strings: list[PauliString], weights: ArrayLike, key: str, places: 
     return {string: value for string, value in zip(strings, values, strict=True) if value}
 
 
+def strength(terms: PauliSum) -> float:
+    """The largest weight, the constant's aside; one where there is none."""
+    return max((abs(weight) for string, weight in terms.items() if string), default=1.0)
+
+
+def couplings_of(terms: PauliSum, n_sites: int) -> np.ndarray:
+    """(lower site, higher site): the bonds' weights, with the fields on the diagonal."""
+    couplings = np.zeros((n_sites, n_sites))
+    for string, weight in terms.items():
+        couplings[string[0][0], string[-1][0]] = weight
+    return couplings
+
+
 def letters_of(terms: PauliSum, n_sites: int) -> np.ndarray:
     """(term, site): 0, 1, 2, 3 for I, X, Y, Z."""
     letters = np.zeros((len(terms), n_sites), dtype=np.uint8)

@@ -4,6 +4,7 @@ from ebm_tasks.record import Record
 from ebm_tasks.states.base import State
 from ebm_tasks.states.dense import DenseState
 from ebm_tasks.states.given import given
+from ebm_tasks.states.monte_carlo import MonteCarloState
 from ebm_tasks.states.mps import PurifiedMPS
 from ebm_tasks.states.recipes import check, hamiltonian, prepare
 
@@ -20,6 +21,9 @@ __all__ = [
 
 
 def from_record(record: Record) -> State:
-    if record.attrs["form"] == "dense":
-        return DenseState.from_record(record)
+    match record.attrs["form"]:
+        case "dense":
+            return DenseState.from_record(record)
+        case "monte carlo":
+            return MonteCarloState.from_record(record)
     return PurifiedMPS.from_record(record)

@@ -81,6 +81,8 @@ def _settle(search: Any, bond: int) -> float:
         direction = "RL"[len(search.total_energies) % 2]
         options = {"max_bond": bond, "cutoff": _CUTOFF, "cutoff_mode": "sum2", "method": "svd"}
         search.sweep(direction, canonize=not search.total_energies, info=cut, **options)
+        # There is no use in solving a pair of sites much better than the cut then leaves it.
+        search.opts["local_eig_tol"] = max(1e-10, 1e-3 * cut.weight**0.5)
         energies.append(np.real(search.total_energies[-1][-1]))
         if len(energies) > 1 and abs(energies[-2] - energies[-1]) < search.L * (1e-11 + cut.weight):
             return cut.weight

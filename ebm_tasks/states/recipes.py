@@ -6,6 +6,8 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
+
 from ebm_tasks import hamiltonians, pauli
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import MAX_SITES, Lattice
@@ -20,14 +22,16 @@ from ebm_tasks.specs.states import (
     StateSpec,
     TimSpec,
 )
-from ebm_tasks.states import dense, ground, sectors, thermal
+from ebm_tasks.states import dense, ground, monte_carlo, thermal
 from ebm_tasks.states.base import State
 from ebm_tasks.states.dmrg import Dmrg
 from ebm_tasks.states.given import given, read_array
 from ebm_tasks.states.mps import PurifiedMPS
 
 Recipe = Callable[[], State]
-_SECTORS = {"tim": sectors.of_tim, "heisenberg": sectors.of_heisenberg, "pauli": sectors.of_any}
+MAX_TERMS = 40_000
+MAX_WIDTH = 16
+_EXACT_GROUND = 16
 
 
 def check(spec: StateSpec, povm: POVM) -> Lattice:
@@ -75,38 +79,74 @@ def _recipe(spec: StateSpec, lattice: Lattice, povm: POVM) -> Recipe:
         return partial(PurifiedMPS.ghz, spec.n, spec.p, spec.sign)
     if isinstance(spec, FileSpec):
         return partial(given, spec.path)
-    whole = hamiltonian(spec) or {}
-    terms = {string: weight for string, weight in whole.items() if string and weight}
+    terms = {string: weight for string, weight in (hamiltonian(spec) or {}).items() if weight}
+    if len(terms) > MAX_TERMS:
+        raise InputError(f"A Hamiltonian has at most {MAX_TERMS:,} terms, not {len(terms):,}.")
     if math.isinf(spec.beta):
-        recipe = _ground(spec, terms, lattice, _SECTORS[spec.kind])
-    else:
-        recipe = _thermal(spec, terms, lattice, povm)
-
-    def with_constant() -> State:
-        state = recipe()
-        if "energy" in state.diagnostics:
-            state.diagnostics["energy"] += whole.get((), 0.0)
-        return state
-
-    return with_constant
+        return _ground(spec, terms, lattice.n_sites)
+    return _thermal(spec, terms, lattice, povm)
 
 
-def _ground(
-    spec: HamiltonianSpec,
-    terms: PauliSum,
-    lattice: Lattice,
-    sectors_of: Callable[[PauliSum, int], list[sectors.Sector]],
-) -> Recipe:
-    n = lattice.n_sites
-    exact = spec.method == "exact" or n < 3 or (spec.method == "auto" and n <= 16)
-    solve: ground.Solver = ground.diagonalise if exact else Dmrg(spec.max_bond, spec.tolerance)
-    return lambda: ground.lowest(terms, n, sectors_of(terms, n), solve)
+def _ground(spec: TimSpec | HeisenbergSpec | PauliSpec, terms: PauliSum, n_sites: int) -> Recipe:
+    if spec.method == "monte-carlo":
+        raise InputError("Monte Carlo needs a finite beta. Leave method out for a ground state.")
+    dmrg: Dmrg | None = Dmrg(spec.max_bond, spec.tolerance)
+    if spec.method == "exact" or n_sites <= (_EXACT_GROUND if spec.method == "auto" else 2):
+        if n_sites > ground.MAX_EXACT_SITES:
+            raise InputError(
+                f"Exact ground states have at most {ground.MAX_EXACT_SITES} sites, not {n_sites}. "
+                "Leave method out for DMRG."
+            )
+        dmrg = None
+    elif (width := _width(terms, n_sites)) > MAX_WIDTH:
+        raise InputError(
+            f"DMRG takes the sites in order, and at most {MAX_WIDTH} of them may be coupled across "
+            f"a cut; here {width} are. Make the rows the shorter side (grid:20x4, not grid:4x20), "
+            f'or take {ground.MAX_EXACT_SITES} sites or fewer with method = "exact". A TIM of any '
+            'shape can be had at a finite beta with povm = "computational".'
+        )
+    return partial(ground.lowest, terms, n_sites, spec.kind, dmrg)
 
 
 def _thermal(spec: HamiltonianSpec, terms: PauliSum, lattice: Lattice, povm: POVM) -> Recipe:
-    n = lattice.n_sites
-    if spec.method != "mps" and n <= dense.MAX_SITES:
-        return partial(thermal.diagonalised, terms, n, spec.beta)
-    if lattice.kind != "chain":
-        raise InputError("Thermal states of more than 12 sites need an open chain.")
-    return partial(thermal.cooled, terms, n, spec.beta, spec.max_bond)
+    n_sites, beta = lattice.n_sites, spec.beta
+    reach = max((string[-1][0] - string[0][0] for string in terms if string), default=0)
+    small = n_sites <= dense.MAX_SITES
+    serves = {
+        "exact": small,
+        "mps": reach <= thermal.MAX_REACH
+        and beta * hamiltonians.strength(terms) <= thermal.MAX_COLDNESS,
+        "monte-carlo": isinstance(spec, TimSpec)
+        and monte_carlo.is_diagonal(povm)
+        and beta * sum(len(s) * abs(w) for s, w in terms.items()) <= monte_carlo.MAX_EVENTS,
+    }
+    # Diagonalising takes seconds from 11 sites on, where the MPS of a chain is still quick.
+    order = list(serves) if n_sites <= 10 or reach > 1 else ["mps", "exact", "monte-carlo"]
+    match next((name for name in order if serves[name] and spec.method in (name, "auto")), None):
+        case "exact":
+            return partial(thermal.diagonalised, terms, n_sites, beta)
+        case "mps":
+            return partial(thermal.cooled, terms, n_sites, beta, spec.max_bond)
+        case "monte-carlo":
+            return partial(monte_carlo.MonteCarloState.tuned, terms, lattice, beta)
+    by_method = "" if spec.method == "auto" else f" by the method {spec.method}"
+    raise InputError(
+        f"The thermal state of {lattice} at beta = {beta:g} cannot be simulated{by_method} for the "
+        f"{povm.name} POVM. What can: any lattice of up to {dense.MAX_SITES} sites (exact); open "
+        f"chains whose terms reach {thermal.MAX_REACH} sites ahead at most, with beta times the "
+        f"largest weight up to {thermal.MAX_COLDNESS:,} (mps); the TIM on any lattice with povm = "
+        f'"computational" and beta (2 sum |J| + sum |g|) up to {monte_carlo.MAX_EVENTS:,} '
+        "(monte-carlo); and the ground state, with beta left out."
+    )
+
+
+def _width(terms: PauliSum, n_sites: int) -> int:
+    """The most sites on one side of a cut that share a term with the other side."""
+    lowest, highest = np.arange(n_sites), np.arange(n_sites)
+    for string in terms:
+        for site, _ in string:
+            lowest[site] = min(lowest[site], string[0][0])
+            highest[site] = max(highest[site], string[-1][0])
+    return max(
+        int(min(np.sum(highest[:cut] >= cut), np.sum(lowest[cut:] < cut))) for cut in range(n_sites)
+    )

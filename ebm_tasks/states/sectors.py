@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ebm_tasks.hamiltonians import X, Y, Z, letters_of
+from ebm_tasks.hamiltonians import X, Y, Z, couplings_of, letters_of
 from ebm_tasks.pauli import LETTERS, PauliString, PauliSum
 
 
@@ -17,39 +17,38 @@ class Sector:
     penalty: PauliSum = field(default_factory=dict)
     """Commutes with H; zero within the sector and at least one outside it."""
     start: np.ndarray | None = None
-    """(site, 2): a product state in the sector. Left out: a random state."""
-
-
-UNKNOWN = (Sector(), Sector())
-"""Two unguided searches, since one can end in an excited state."""
+    """(site, 2): a product state that leads to the ground state, where one is known."""
 
 
 def of_tim(terms: PauliSum, n_sites: int) -> list[Sector]:
-    """By Perron and Frobenius, the ground state overlaps the state with each spin against its field.
+    """The ground state overlaps the one with each spin against its field (Perron-Frobenius).
 
     So the two have the same spin-flip parity, in each connected part. A zero field counts as 0+.
     """
-    signs = [1 if terms.get(((site, X),), 0) < 0 else -1 for site in range(n_sites)]
-    penalty: PauliSum = {}
-    for part in _connected_parts(terms, n_sites):
-        penalty[tuple((site, X) for site in part)] = -float(np.prod([signs[s] for s in part])) / 2
+    signs = np.array([1 if terms.get(((site, X),), 0) < 0 else -1 for site in range(n_sites)])
+    penalty: PauliSum = {
+        tuple((site, X) for site in part): -signs[part].prod() / 2
+        for part in connected_parts(terms, n_sites)
+    }
     penalty[()] = len(penalty) / 2
-    start = np.array([[1, sign] for sign in signs]) / np.sqrt(2)
-    return [Sector(f"product X = {np.prod(signs):+}", penalty, start)]
+    frustrated = _classical_order(terms, n_sites) is None
+    start = None if frustrated else np.column_stack([np.ones(n_sites), signs]) / np.sqrt(2)
+    return [Sector(f"product X = {signs.prod():+}", penalty, start)]
 
 
 def of_heisenberg(terms: PauliSum, n_sites: int) -> list[Sector]:
     """Without a field, every multiplet has a member with sum Z = 0, or +1 for odd sizes."""
     if any(len(string) == 1 for string in terms):
-        return list(UNKNOWN)
+        return of_any(terms, n_sites)
     ferromagnet = all(weight < 0 for weight in terms.values())
     total = n_sites if ferromagnet else n_sites % 2
     # (sum Z - total)^2 / 4
     penalty: PauliSum = {((i, Z), (j, Z)): 0.5 for i, j in combinations(range(n_sites), 2)}
     penalty |= {((site, Z),): -total / 2 for site in range(n_sites)}
     penalty[()] = (n_sites + total**2) / 4
-    down = np.argsort(np.argsort(_sublattices(terms, n_sites), kind="stable"))
-    start = np.eye(2)[(down >= (n_sites + total) // 2).astype(int)]
+    down, start = _classical_order(terms, n_sites), None
+    if down is not None and n_sites - 2 * down.sum() == total:
+        start = np.eye(2)[down.astype(int)]
     return [Sector(f"sum Z = {total:+}" if total else "sum Z = 0", penalty, start)]
 
 
@@ -63,26 +62,26 @@ def of_any(terms: PauliSum, n_sites: int) -> list[Sector]:
                 Sector(f"product {LETTERS[axis]} = {sign:+}", {(): 0.5, string: -sign / 2})
                 for sign in (1, -1)
             ]
-    return list(UNKNOWN)
+    return [Sector()]
 
 
-def _coupled(terms: PauliSum, n_sites: int) -> np.ndarray:
-    coupled = np.zeros((n_sites, n_sites), dtype=bool)
-    for string in terms:
-        coupled[string[0][0], string[-1][0]] = True
-    return coupled
+OF_KIND = {"tim": of_tim, "heisenberg": of_heisenberg, "pauli": of_any}
 
 
-def _connected_parts(terms: PauliSum, n_sites: int) -> list[list[int]]:
+def connected_parts(terms: PauliSum, n_sites: int) -> list[list[int]]:
+    labels = _components(couplings_of(terms, n_sites))
+    return [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
+
+
+def _classical_order(terms: PauliSum, n_sites: int) -> np.ndarray | None:
+    """Which spins point down when every bond is satisfied; None if they cannot all be."""
+    couplings = couplings_of(terms, n_sites)
+    alike, unlike = couplings < 0, couplings > 0
+    up, down = _components(np.block([[alike, unlike], [unlike, alike]])).reshape(2, -1)
+    return None if (up == down).any() else up > down
+
+
+def _components(graph: np.ndarray) -> np.ndarray:
     from scipy.sparse.csgraph import connected_components
 
-    count, labels = connected_components(_coupled(terms, n_sites), directed=False)
-    return [np.flatnonzero(labels == label).tolist() for label in range(count)]
-
-
-def _sublattices(terms: PauliSum, n_sites: int) -> np.ndarray:
-    """Whether each site is an odd number of bonds away from site 0."""
-    from scipy.sparse.csgraph import shortest_path
-
-    steps = shortest_path(_coupled(terms, n_sites), directed=False, unweighted=True, indices=0)
-    return np.nan_to_num(steps, posinf=0) % 2
+    return connected_components(graph != 0, directed=False)[1]

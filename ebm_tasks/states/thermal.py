@@ -5,14 +5,17 @@ import math
 import numpy as np
 
 from ebm_tasks.errors import TomographyError
-from ebm_tasks.hamiltonians import mpo, sparse_matrix
+from ebm_tasks.hamiltonians import mpo, sparse_matrix, strength
 from ebm_tasks.pauli import PauliSum
 from ebm_tasks.states.dense import DenseState
 from ebm_tasks.states.mps import PurifiedMPS
 from ebm_tasks.states.tensor_chains import Chain, bond_of, compressed, right_canonical, split
 
+MAX_REACH = 2
+MAX_COLDNESS = 1000
+"""Beta times the largest weight."""
 _FIRST_STEP = 2e-3  # times the norm of H; beta is then off by a sixth of its square at most
-_CUTOFF = 1e-6
+_CUTOFF = 3e-6
 
 
 def diagonalised(terms: PauliSum, n_sites: int, beta: float) -> DenseState:
@@ -26,8 +29,7 @@ def diagonalised(terms: PauliSum, n_sites: int, beta: float) -> DenseState:
 
 def cooled(terms: PauliSum, n_sites: int, beta: float, max_bond: int) -> PurifiedMPS:
     """The MPO of exp(-beta H / 2), by squaring a very short step: there is no Trotter error."""
-    norm = sum(map(abs, terms.values()))
-    strongest = max(map(abs, terms.values()), default=0.0)
+    norm = sum(abs(weight) for string, weight in terms.items() if string)
     squarings = math.ceil(math.log2(max(beta / 2 * norm / _FIRST_STEP, 1)))
     time = beta / 2 ** (squarings + 1)
     step = {string: -time * weight for string, weight in terms.items()} | {(): 1.0}
@@ -35,7 +37,7 @@ def cooled(terms: PauliSum, n_sites: int, beta: float, max_bond: int) -> Purifie
     for _ in range(squarings):
         time *= 2
         # What is cut at an early time acts as a change of H by the cutoff over that time.
-        chain, weight = _squared(chain, _CUTOFF * min(time * strongest, 1), max_bond)
+        chain, weight = _squared(chain, _CUTOFF * min(time * strength(terms), 1), max_bond)
         lost += weight
     state = PurifiedMPS(chain, {"method": "purified MPS", "bond": bond_of(chain)})
     state.diagnostics.update(truncation_error=lost, energy=state.expect(terms))
@@ -55,7 +57,7 @@ def _second_order(step: Chain) -> Chain:
 
 
 def _squared(chain: Chain, cutoff: float, max_bond: int) -> tuple[Chain, float]:
-    """Multiply site by site with a cautious cut, then cut in the canonical gauge on the way back."""
+    """Multiply site by site with a cautious cut, then cut properly on the way back."""
     rest, product, lost = np.ones((1, 1, 1)), [], 0.0
     for tensor in chain:
         half = np.tensordot(rest, tensor, (1, 0))  # new, second factor, row, inner, right
