@@ -107,7 +107,7 @@ def mpo(terms: PauliSum, n_sites: int) -> list[np.ndarray]:
         split = np.zeros((len(owed), 4, following.max() + 1), weights.dtype)
         split[:, letter, following] = owed
         left, values, right = np.linalg.svd(split.reshape(4 * len(owed), -1), full_matrices=False)
-        rank = max(1, np.count_nonzero(values > 1e-13 * values[0]))
+        rank = max(1, int(np.sum(values > 1e-13 * values[0])))
         left, owed = left[:, :rank].reshape(-1, 4, rank), values[:rank, None] * right[:rank]
         tensors.append(np.einsum("lpr,pij->lijr", left, REAL_MATRICES))
     tensors[-1] = tensors[-1] * owed

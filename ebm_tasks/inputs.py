@@ -2,14 +2,16 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ebm_tasks import states
+from ebm_tasks import energies, states, tracking
 from ebm_tasks.io.readers import read_povm, read_shots
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.shots import Shots, check_size
 from ebm_tasks.specs import RunSpec
+from ebm_tasks.specs.states import FileSpec
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,11 @@ class Inputs:
         check_size(spec.measure.shots, lattice.n_sites)
         return cls(spec, povm, lattice, spec.measure.shots)
 
+    def check_learnable(self) -> None:
+        """Refuse what would fail only after the shots were measured."""
+        energies.check(self.spec.model, self.povm, self.lattice, self.n_shots)
+        tracking.check(self.spec, self.povm, self.lattice.n_sites)
+
     def facts(self) -> dict[str, Any]:
         """Sizes, and a digest that changes when the content of any input file does."""
         # Rounded, and without negative zeros, so that another machine finds the same digest.
@@ -39,5 +46,7 @@ class Inputs:
         digest.update(repr(self.lattice.edges).encode())
         if self.shots:
             digest.update(self.shots.outcomes.data)
+        if isinstance(self.spec.state, FileSpec):
+            digest.update(Path(self.spec.state.path).expanduser().read_bytes())
         sizes = {"n_sites": self.lattice.n_sites, "n_shots": self.n_shots}
         return sizes | {"digest": digest.hexdigest()}

@@ -33,7 +33,7 @@ class Lattice:
     def parse(cls, text: str, n_sites: int | None = None) -> "Lattice":
         """Read ``chain:50``, ``grid:5x5``, ``edges:FILE`` and so on; data supplies `n_sites`."""
         if path := edges_file(text):
-            return cls.from_edges(_read_edges(path), n_sites)
+            return cls.from_edges(read_edges(path), n_sites)
         match = _NAME.fullmatch(text.lower().replace(" ", ""))
         if not match:
             raise InputError(
@@ -128,7 +128,7 @@ def _normalised(edges: Iterable[Edge]) -> tuple[Edge, ...]:
     return tuple(sorted({(min(edge), max(edge)) for edge in edges}))
 
 
-def _read_edges(path: Path) -> list[Edge]:
+def read_edges(path: Path) -> list[Edge]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:

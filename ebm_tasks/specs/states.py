@@ -29,7 +29,7 @@ class TimSpec(HamiltonianSpec):
     kind: Literal["tim"] = "tim"
     lattice: str
     J: Strengths = -1.0
-    """One coupling, or one for each bond in ascending order."""
+    """One coupling, or one for each bond: round a ring, as a file lists them, else ascending."""
     g: Strengths = 1.0
     """One field, or one for each site."""
 

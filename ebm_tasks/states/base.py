@@ -14,8 +14,9 @@ Diagnostics = dict[str, Any]
 
 
 class State(Protocol):
-    diagnostics: Diagnostics
-    """Flat JSON: the method, its errors, and the choices made."""
+    @property
+    def diagnostics(self) -> Diagnostics:
+        """Flat JSON: the method, its errors, and the choices made."""
 
     @property
     def n_sites(self) -> int: ...

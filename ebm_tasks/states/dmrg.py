@@ -35,7 +35,7 @@ class Dmrg:
             qtn.MatrixProductOperator(_open_ended(operator), shape="ldur"),
             p0=qtn.MatrixProductState(_open_ended(first), shape="lpr"),
         )
-        search.opts.update(local_eig_tol=1e-6, local_eig_ncv=8, local_eig_ham_dense=False)
+        search.opts.update(local_eig_tol=1e-6, local_eig_ncv=16, local_eig_ham_dense=False)
         error, previous = np.inf, None
         for bond in [b for b in _BONDS if b < self.max_bond] + [self.max_bond]:
             lost = _settle(search, bond)
@@ -57,10 +57,13 @@ class Dmrg:
                 )
                 return state
             previous = energy, variance
+            # The last bonds cost the most, and the error seldom falls faster than this.
+            if bond >= _CHEAP_BOND and error * (bond / self.max_bond) ** 4 > self.tolerance:
+                break
         raise TomographyError(
-            f"DMRG did not reach a relative energy error of {self.tolerance:g} at max_bond = "
-            f"{self.max_bond} (estimated: {error:.1e}). Raise max_bond or tolerance, or take a "
-            "narrower lattice."
+            f"DMRG does not reach a relative energy error of {self.tolerance:g} within max_bond = "
+            f"{self.max_bond} (about {error:.1e} at bond {bond}). Raise max_bond or tolerance, or "
+            "take a narrower lattice."
         )
 
 

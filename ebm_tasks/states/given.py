@@ -11,18 +11,16 @@ from ebm_tasks.states.dense import DenseState
 from ebm_tasks.states.mps import PurifiedMPS
 
 MAX_VECTOR_SITES = 20
-_TOLERANCE = 1e-3  # admits amplitudes typed to three or four decimals
+_TOLERANCE = 5e-3  # admits a few qubits' entries typed to three decimals
 
 
 def given(state: Any) -> PurifiedMPS | DenseState:
     """A state vector, a density matrix, a file that holds either, or a quimb MPS."""
-    if hasattr(state, "site_ind_id"):
+    if hasattr(state, "tensor_map"):
         return PurifiedMPS.from_quimb(state)
     array = read_array(Path(state)) if isinstance(state, str | Path) else checked(np.asarray(state))
     if array.ndim == 1:
         return PurifiedMPS.from_vector(array)
-    if (least := np.linalg.eigvalsh(array)[0]) < -_TOLERANCE:
-        raise InputError(f"A density matrix has no negative eigenvalue, but this has {least:.3g}.")
     return DenseState.from_density_matrix(array)
 
 
@@ -31,11 +29,14 @@ def read_array(path: Path) -> np.ndarray:
         array = np.lib.format.open_memmap(path.expanduser(), mode="r")
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path} as a .npy array of numbers: {error}") from error
-    return checked(array)
+    try:
+        return checked(array)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def checked(array: np.ndarray) -> np.ndarray:
-    """A normalised vector or a Hermitian matrix of trace one, real where it can be."""
+    """A normalised vector or a density matrix, real where it can be."""
     array = array.squeeze()
     size = max(array.shape, default=0)
     if array.shape not in ((size,), (size, size)) or size < 2 or size.bit_count() > 1:
@@ -51,10 +52,16 @@ def checked(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "iufc" or not np.isfinite(array).all():
         raise InputError("The entries of a state must be finite numbers.")
     array = np.array(array, complex) if array.imag.any() else np.array(array.real, float)
-    if array.ndim == 2 and np.abs(array - array.conj().T).max() > _TOLERANCE / size**0.5:
-        raise InputError("A density matrix must be Hermitian.")
     total = np.vdot(array, array).real if array.ndim == 1 else np.trace(array).real
-    if abs(total - 1) > 10 * _TOLERANCE:
+    if abs(total - 1) > _TOLERANCE:
         what = "squared norm" if array.ndim == 1 else "trace"
         raise InputError(f"The state's {what} is {total:.6g}, not 1. Normalise it.")
-    return array / total**0.5 if array.ndim == 1 else array / total
+    if array.ndim == 1:
+        return array / np.sqrt(total)
+    if np.linalg.norm(array - array.conj().T) > _TOLERANCE:
+        raise InputError("A density matrix must be Hermitian.")
+    try:
+        np.linalg.cholesky(array + np.eye(size) * _TOLERANCE / size)
+    except np.linalg.LinAlgError:
+        raise InputError("A density matrix must have no negative eigenvalue.") from None
+    return array / total

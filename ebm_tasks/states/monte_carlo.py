@@ -142,15 +142,17 @@ def _reference(
     from ebm_tasks.states.world_lines import improved_correlations, walk
 
     rng, runs = seeds.stream(0, "reference"), []
-    count = int(np.clip(_REFERENCE_EVENTS / (events.cumulative[-1] + 1), 1000, 20_000))
+    stride = 1 + thinning // 16
+    count = int(np.clip(_REFERENCE_EVENTS / (events.cumulative[-1] + 1) / stride, 1000, 20_000))
     for _ in range(5):
         for _ in range(_CHAINS):
-            chain = walk(events, lattice.n_sites, _BURN_IN * thinning, count, 1, rng)
+            chain = walk(events, lattice.n_sites, _BURN_IN * thinning, count, stride, rng)
             runs.append(_symmetrised(improved_correlations(*chain), strengths, lattice))
         error = float(np.std(runs, axis=0, ddof=1).max() / np.sqrt(len(runs)))
         if error < _REFERENCE_ERROR:
             break
-    return np.mean(runs, axis=0), {"reference_sweeps": count * len(runs), "reference_error": error}
+    sweeps = len(runs) * count * stride
+    return np.mean(runs, axis=0), {"reference_sweeps": sweeps, "reference_error": error}
 
 
 def _symmetrised(pairs: np.ndarray, strengths: np.ndarray, lattice: Lattice) -> np.ndarray:

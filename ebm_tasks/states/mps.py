@@ -46,18 +46,24 @@ class PurifiedMPS:
 
     @classmethod
     def from_quimb(cls, mps: Any) -> "PurifiedMPS":
-        if mps.cyclic or any(mps.phys_dim(site) != 2 for site in range(mps.L)):
-            raise InputError("A quimb MPS must be of qubits and have open ends.")
-        mps = mps.copy()
+        """From a MatrixProductState of any norm."""
+        from quimb.tensor import MatrixProductState
+
+        is_open_chain = isinstance(mps, MatrixProductState) and mps.num_tensors == mps.L
+        if not is_open_chain or mps.cyclic or {mps.phys_dim(s) for s in range(mps.L)} != {2}:
+            raise InputError("Expected a quimb MPS with open ends and one qubit a tensor.")
+        mps = mps.fuse_multibonds()
         mps.permute_arrays("lpr")
         tensors, left = [], 1
         for site in range(mps.L):
             data = np.asarray(mps[site].data)
-            if not np.isfinite(data).all() or not data.any():
-                raise InputError(f"Tensor {site} of the MPS is zero or not finite.")
             tensors.append(data.astype(np.result_type(data, float)).reshape(left, 2, 1, -1))
             left = tensors[-1].shape[3]
-        return cls.from_tensors(tensors, "quimb MPS")
+        try:
+            with np.errstate(invalid="raise"):
+                return cls.from_tensors(tensors, "quimb MPS")
+        except (FloatingPointError, np.linalg.LinAlgError):
+            raise InputError("The MPS is zero, or has entries that are not finite.") from None
 
     @classmethod
     def ghz(cls, n_sites: int, p: float = 0.0, sign: int = 1) -> "PurifiedMPS":
@@ -109,7 +115,7 @@ class PurifiedMPS:
         middle = self.n_sites // 2
         halves = []
         for half in self.tensors[:middle], tensor_chains.mirrored(self.tensors[middle:]):
-            edges = np.ones((1, 1, 1))
+            edges: np.ndarray = np.ones((1, 1, 1))
             for tensor in half:
                 if len(edges) * len(povm) * tensor.shape[3] ** 2 > _MAX_HALF:
                     raise InputError(f"{self} is too entangled to list its exact distribution.")

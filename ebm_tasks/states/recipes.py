@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from ebm_tasks import hamiltonians, pauli
 from ebm_tasks.errors import InputError
-from ebm_tasks.lattice import MAX_SITES, Lattice
+from ebm_tasks.lattice import MAX_SITES, Lattice, edges_file, read_edges
 from ebm_tasks.pauli import PauliSum
 from ebm_tasks.povm import POVM
 from ebm_tasks.specs.states import (
@@ -49,20 +50,31 @@ def prepare(spec: StateSpec, povm: POVM) -> State:
 def hamiltonian(spec: StateSpec) -> PauliSum | None:
     match spec:
         case TimSpec():
-            return hamiltonians.tim(_lattice(spec), spec.J, spec.g)
+            return hamiltonians.tim(_as_typed(spec.lattice), spec.J, spec.g)
         case HeisenbergSpec():
-            return hamiltonians.heisenberg(_lattice(spec), spec.J, spec.h)
+            return hamiltonians.heisenberg(_as_typed(spec.lattice), spec.J, spec.h)
         case PauliSpec():
             return pauli.parse(spec.terms, _lattice(spec).n_sites)
     return None
 
 
+def _as_typed(name: str) -> Lattice:
+    """With the bonds in the order in which people list them: as in the file, or round the ring."""
+    lattice = Lattice.parse(name)
+    edges = list(lattice.edges)
+    if path := edges_file(name):
+        edges = list(dict.fromkeys((min(edge), max(edge)) for edge in read_edges(path)))
+    elif lattice.kind == "ring":
+        edges.sort(key=lambda edge: edge[1] - edge[0])
+    return replace(lattice, edges=tuple(edges))
+
+
 def _lattice(spec: StateSpec) -> Lattice:
     match spec:
         case GhzSpec():
-            return Lattice.parse(spec.lattice, spec.n)
+            return _sized(spec.lattice, spec.n)
         case FileSpec():
-            return Lattice.parse(spec.lattice, len(read_array(Path(spec.path))).bit_length() - 1)
+            return _sized(spec.lattice, len(read_array(Path(spec.path))).bit_length() - 1)
         case PauliSpec():
             supports = [[site for site, _ in s] for s in pauli.parse(spec.terms, MAX_SITES) if s]
             if not supports:
@@ -72,6 +84,12 @@ def _lattice(spec: StateSpec) -> Lattice:
                 return Lattice.from_edges([e for s in supports for e in pairwise(s)], n_sites)
             return Lattice.parse(spec.lattice, None if ":" in spec.lattice else n_sites)
     return Lattice.parse(spec.lattice)
+
+
+def _sized(name: str, n_sites: int) -> Lattice:
+    if ":" in name and not edges_file(name) and Lattice.parse(name).n_sites != n_sites:
+        raise InputError(f"The lattice {name} does not fit: the state has {n_sites} sites.")
+    return Lattice.parse(name, n_sites)
 
 
 def _recipe(spec: StateSpec, lattice: Lattice, povm: POVM) -> Recipe:

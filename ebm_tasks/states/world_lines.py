@@ -94,7 +94,7 @@ def _draw(events: Events, times: np.ndarray, agenda: np.ndarray, rng: np.random.
 def _follow(
     times: np.ndarray,
     agenda: np.ndarray,
-    count: int,
+    count: np.int64,
     bits: np.ndarray,
     cut_times: np.ndarray,
     cuts: np.ndarray,
