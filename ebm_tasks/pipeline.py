@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from ebm_tasks import steps
+from ebm_tasks import steps, tracking
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.specs import LearnSpec, RunSpec
@@ -21,6 +21,10 @@ def opened(path: str | Path, inputs: Inputs) -> Iterator[RunFolder]:
     with RunFolder.claim(path, inputs.spec, inputs.facts()) as folder:
         if inputs.shots and not folder.has(steps.SHOTS):
             folder.write(steps.SHOTS, inputs.shots.to_record())
+        receipt, signature = folder.path / tracking.RECEIPT, tracking.signature(inputs.spec)
+        if not receipt.exists() or receipt.read_text() != signature:
+            (folder.path / steps.SUMMARY).unlink(missing_ok=True)
+            folder.write_text(tracking.RECEIPT, signature)
         yield folder
 
 

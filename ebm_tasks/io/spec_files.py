@@ -42,7 +42,7 @@ def read_values(path: Path) -> Values:
 
 def parse_settings(settings: Iterable[str]) -> Values:
     """Paths among them count from the working folder."""
-    values = {}
+    values: Values = {}
     for setting in settings:
         key, text = split_setting(setting, "--set", "state.g=1.5")
         values |= tidy({key: parse_value(key, text)}, Path())

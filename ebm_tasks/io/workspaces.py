@@ -66,10 +66,9 @@ class RunFolder:
         with locked(folder.path):
             if folder.has(MANIFEST):  # Another command may have come and gone since the check.
                 folder._require_same(spec, inputs)
-            else:
-                values = spec.model_dump(mode="json")
-                manifest = {"format_version": FORMAT_VERSION, "spec": values, "inputs": inputs}
-                folder.write_text(MANIFEST, json.dumps(manifest, indent=2))
+            values = spec.model_dump(mode="json")
+            manifest = {"format_version": FORMAT_VERSION, "spec": values, "inputs": inputs}
+            folder.write_text(MANIFEST, json.dumps(manifest, indent=2))
             folder.write_text("spec.toml", tomli_w.dumps(spec.model_dump(exclude_none=True)))
             yield folder
             # Not earlier: a killed command's worker might still be writing its draft, and would
@@ -87,7 +86,8 @@ class RunFolder:
 
     def _require_same(self, spec: RunSpec, inputs: dict[str, Any]) -> None:
         old, new = _flat(self.spec.model_dump()), _flat(spec.model_dump())
-        changed = [key for key in old | new if old.get(key) != new.get(key) and key != "data.path"]
+        free = ("data.path", "track")
+        changed = [key for key in old | new if old.get(key) != new.get(key) and key not in free]
         if changed or self.inputs != inputs:
             cause = ", ".join(changed[:4]) if changed else "the content of an input file"
             raise InputError(

@@ -95,8 +95,8 @@ def _curves(axes: Axes, table: pd.DataFrame, along: str, others: list[str], colu
         known = exact is not None and exact.notna().any()
         if known:
             axes.plot(x[group.index], exact, "_-", color=colour, lw=1, ms=9)
-        dots = {"color": colour, "ms": 4, "lw": 1, "label": name if named else None}
-        axes.errorbar(x[group.index], group[column], error, fmt="o" if known else "o:", **dots)
+        dots: dict[str, Any] = {"fmt": "o" if known else "o:", "color": colour, "ms": 4, "lw": 1}
+        axes.errorbar(x[group.index], group[column], error, label=name * named, **dots)
     label(axes, x=along, y=column[-40:])
     if others:
         legend(axes, loc="best", ncols=1 + (len(groups) > 5))

@@ -19,11 +19,13 @@ def canonical(key: str) -> str:
     typed = key.strip().replace("-", "_").lower()
     if typed in known:
         return known[typed]
-    moved = [name for name in known if name.split(".")[-1] == typed.split(".")[-1]]
-    if close := moved or difflib.get_close_matches(typed, known, n=1, cutoff=0.8):
+    table, _, last = typed.rpartition(".")
+    moved = [name for name in known if name.split(".")[-1] == last]
+    rivals = [name for name in known if name != table]
+    if close := moved or difflib.get_close_matches(typed, rivals, n=1, cutoff=0.85):
         advice = f"Did you mean {' or '.join(known[name] for name in close)}?"
     else:
-        table = typed.rpartition(".")[0] if typed.rpartition(".")[0] in known else ""
+        table = table if is_table(table) else ""
         beside = [name.split(".")[-1] for name in _owners() if name.rpartition(".")[0] == table]
         advice = f"{f'[{table}]' if table else 'A spec'} has the keys {', '.join(beside)}."
     raise InputError(f"Unknown key {key.strip()}. {advice}")

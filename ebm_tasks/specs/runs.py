@@ -36,7 +36,7 @@ class DataSpec(Spec):
 class MeasureSpec(Spec):
     povm: str = "tetrahedral"
     """A name, or a file of effects."""
-    shots: int = Field(100_000, ge=2)
+    shots: int = Field(default=100_000, ge=2)
 
 
 class LearnSpec(Spec):

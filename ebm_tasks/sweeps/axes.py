@@ -18,6 +18,7 @@ Step = tuple[dict[str, Parameter], Values]
 
 _NUMBER = r"\s*([+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*"
 _RANGE = re.compile(rf"([a-zA-Z]+:)?{_NUMBER}(?::|\.\.){_NUMBER}(?::{_NUMBER})?")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 _FILE_COLUMNS = {"path", "file", "filename", "data.path"}
 _LARGEST_TABLE = 2**24
 
@@ -74,9 +75,13 @@ def file_table(path: Path) -> list[Step]:
     """A row a data file. A column named like a spec key sets it; any other only names the point."""
     header, rows = _rows(path)
     steps: dict[str, Step] = {}
+    commas = any(_DECIMAL_COMMA.fullmatch(cell) for _, cells in rows for cell in cells)
     for number, cells in rows:
         try:
-            step = _step(header, cells, path.parent)
+            step = _step(header, cells, path.parent, commas)
+            for name, first in next(iter(steps.values()), step)[0].items():
+                if isinstance(first, str) != isinstance(value := step[0][name], str):
+                    raise InputError(f"the column {name} mixes numbers and text: {first}, {value}.")
             if steps.setdefault(repr(step[0]), step) is not step:
                 raise InputError(
                     "an earlier row has the same parameters. Add a column that differs."
@@ -106,7 +111,7 @@ def _rows(path: Path) -> tuple[list[str], list[tuple[int, list[str]]]]:
     raise InputError(f"{path} needs a header with a column named file, as in: file,g,beta")
 
 
-def _step(header: list[str], cells: list[str], folder: Path) -> Step:
+def _step(header: list[str], cells: list[str], folder: Path, decimal_commas: bool) -> Step:
     if any(cells[len(header) :]):
         raise InputError(f"it has {len(cells)} cells, and the header {len(header)}.")
     parameters: dict[str, Parameter] = {}
@@ -119,9 +124,9 @@ def _step(header: list[str], cells: list[str], folder: Path) -> Step:
         if name.lower() in _FILE_COLUMNS:
             changes |= tidy({"data.path": cell}, folder)
             continue
-        if re.fullmatch(r"[+-]?\d+,\d{3}", cell) and not re.match(r"[+-]?0", cell):
-            raise InputError(f"{cell} may be thousands or decimals. Write it without the comma.")
-        if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell):
+        if decimal_commas and re.fullmatch(r"[+-]?[1-9]\d{0,2}[,.]\d{3}", cell):
+            raise InputError(f"{cell} may be thousands or decimals. Use decimal points only.")
+        if _DECIMAL_COMMA.fullmatch(cell):
             cell = cell.replace(",", ".")
         if re.match(r"(data|model|sampling)\.", name.lower()):
             name = keys.canonical(name)

@@ -8,6 +8,7 @@ import shutil
 import tempfile
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ Row = dict[str, Any]
 _SUFFIXES = {"value": "", "error": "_error"} | {
     key: f"_{key}" for key in ("model", "model_error", "direct", "direct_error", "exact")
 }
+_IF_NONE_TRACKED = ("X0", "Z0", "X0 X1", "Z0 Z1")
 _MOST_CELLS = 10**7
 
 
@@ -36,7 +38,24 @@ def read_summary(run: RunFolder) -> dict[str, Any]:
 
 
 def tracked(sweep: SweepFolder) -> list[str]:
-    return [str(name).strip() for name in sweep.plan.base.get("track", ())]
+    return [str(name).strip() for name in sweep.plan.base.get("track") or _IF_NONE_TRACKED]
+
+
+def highlights(run: RunFolder, summary: Mapping[str, Any]) -> dict[str, Row]:
+    """What a finished run tracks, or else a few rows of its ``observables.csv``."""
+    if summary.get("tracked"):
+        return dict(zip(run.spec.track, summary["tracked"], strict=True))
+    try:
+        with (run.path / "observables.csv").open(encoding="utf-8-sig", newline="") as file:
+            first = islice(csv.DictReader(file), 3 * summary["n_sites"] + 9)
+            found = {row["observable"]: row for row in first}
+    except OSError as error:
+        raise StoreError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    return {
+        name: row | {key: float(row[key]) if row[key] else None for key in _SUFFIXES}
+        for name, row in found.items()
+        if name in _IF_NONE_TRACKED
+    }
 
 
 def rows(sweep: SweepFolder) -> list[Row]:
@@ -72,9 +91,9 @@ def _row(sweep: SweepFolder, point: Point) -> Row:
         "error_metric_model": metric.get("model"),
         "error_metric_direct": metric.get("direct"),
     }
-    estimates = iter(summary.get("tracked") or ())
+    estimates = highlights(sweep.run(point), summary) if summary else {}
     for name in tracked(sweep):
-        estimate = next(estimates, {})
+        estimate = estimates.get(name, {})
         row |= {name + suffix: estimate.get(key) for key, suffix in _SUFFIXES.items()}
     return row | {"message": sweep.failure(point)}
 

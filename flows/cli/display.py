@@ -1,12 +1,10 @@
 """What the terminal shows. A user's text is never taken for markup."""
 
-import csv
 import json
 import math
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +17,12 @@ from ebm_tasks.report import words
 from flows.watching import Watch
 
 if TYPE_CHECKING:
+    from ebm_tasks.io.workspaces import RunFolder
     from ebm_tasks.shots import Shots
     from ebm_tasks.sweeps import SweepFolder
 
 console = Console(markup=False, highlight=False, emoji=False)
 _MOST_ROWS = 50
-_SHOWN_IF_NONE_TRACKED = ("X0", "Y0", "Z0", "X0 X1", "Y0 Y1", "Z0 Z1")
 
 
 def say(line: str, style: str | None = None) -> None:
@@ -75,14 +73,12 @@ def progress() -> Iterator[Watch]:
         yield draw
 
 
-def run_results(summary: Mapping[str, Any], folder: Path) -> None:
+def run_results(run: "RunFolder") -> None:
+    from ebm_tasks.sweeps import results
+
+    summary, folder = results.read_summary(run), run.path
     say(f"\n{words.headline(summary)}", "bold")
-    if not (rows := summary.get("tracked")):
-        with (folder / "observables.csv").open(encoding="utf-8-sig", newline="") as file:
-            first = islice(csv.DictReader(file), 12 * summary["n_sites"])
-            chosen = (r for r in first if r["observable"] in _SHOWN_IF_NONE_TRACKED)
-            rows = [r | {k: float(r[k] or "nan") for k in list(r)[1:]} for r in chosen]
-    table(words.COLUMNS, map(words.cells, rows))
+    table(words.COLUMNS, map(words.cells, results.highlights(run, summary).values()))
     if summary["check"]["passed"]:
         say("The model check passed.", "green")
     for warning in words.warnings(summary):

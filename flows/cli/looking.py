@@ -99,7 +99,7 @@ def status(folder: options.Folder) -> None:
     """Show how far a run or a sweep has come. It needs no server, and disturbs no work."""
     from ebm_tasks import steps
     from ebm_tasks.io.workspaces import MANIFEST, RunFolder
-    from ebm_tasks.sweeps import SweepFolder, results
+    from ebm_tasks.sweeps import SweepFolder
 
     if SweepFolder.is_at(folder):
         sweep = SweepFolder.open(folder)
@@ -110,7 +110,7 @@ def status(folder: options.Folder) -> None:
                 display.say(f"{point.name} has come to {stage}: {done} of {total} tasks")
         unfinished = bool(sweep.pending())
     elif (run := RunFolder.open(folder)).has(steps.SUMMARY):
-        display.run_results(results.read_summary(run), run.path)
+        display.run_results(run)
         return display.say("Completed.")
     else:
         lines = ([stage, f"{done} of {total}"] for stage, done, total in _stages(run))

@@ -159,7 +159,6 @@ def _inputs(values: "Values") -> "Inputs":
 def _tomography(
     inputs: "Inputs", name: str, out: Path | None, cluster: str | None, dry_run: bool
 ) -> None:
-    from ebm_tasks.sweeps.results import read_summary
     from flows import launch
 
     inputs.check_learnable()
@@ -169,7 +168,7 @@ def _tomography(
     display.say(f"{inputs.n_shots:,} {inputs.povm.name} shots on {inputs.lattice}, in {out}")
     with display.progress() as watch:
         folder = launch.run(inputs, out, cluster, watch, say=display.say)
-    display.run_results(read_summary(folder), folder.path)
+    display.run_results(folder)
 
 
 def _run_folder(name: str, inputs: "Inputs") -> Path:
