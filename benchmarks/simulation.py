@@ -66,9 +66,8 @@ def ring() -> None:
     with ThreadPoolExecutor(2) as pool:  # the kernel releases the interpreter's lock
         streams = (seeds.stream(0, "shard", index) for index in range(1_000_000 // SHARD))
         shots = np.array(list(pool.map(lambda rng: state.measure(Z_BASIS, SHARD, rng), streams)))
-    print(
-        f"prepared in {prepared - started:.1f} s, measured in {time.perf_counter() - prepared:.1f} s"
-    )
+    measured = time.perf_counter()
+    print(f"prepared in {prepared - started:.1f} s, measured in {measured - prepared:.1f} s")
     spins = 1 - 2 * shots.reshape(-1, 30).astype(np.int8)
     energy, order = (spins * np.roll(spins, 1, axis=1)).sum(axis=1), spins.sum(axis=1) ** 2
     for name, series in ("Ising energy", energy), ("squared magnetisation", order):

@@ -195,7 +195,7 @@ def test_bad_state_files_are_refused_up_front(content, message, tmp_path):
         ({"kind": "heisenberg", "lattice": "grid:4x4", "beta": 1}, "up to 12 sites"),
         ({"lattice": "chain:30", "beta": 1e6}, "beta left out"),
         ({"lattice": "chain:13", "beta": 1, "method": "exact"}, "by the method exact"),
-        ({"lattice": "chain:21", "method": "exact"}, "at most 20 sites"),
+        ({"lattice": "chain:21", "method": "exact"}, "at most 18 sites"),
         ({"lattice": "chain:5", "method": "monte-carlo"}, "finite beta"),
         ({"lattice": "grid:4x20"}, "shorter side"),
         ({"lattice": "chain:5", "J": [1, 2]}, "J has 2 values.*4 bonds"),

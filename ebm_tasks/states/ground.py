@@ -13,7 +13,7 @@ from ebm_tasks.states.mps import PurifiedMPS
 from ebm_tasks.states.sectors import OF_KIND, Sector, connected_parts
 from ebm_tasks.states.tensor_chains import sandwich
 
-MAX_EXACT_SITES = 20
+MAX_EXACT_SITES = 18
 _PENALTY = 0.25
 _MAX_SEARCHES = 8
 _MAX_INFIDELITY = 1e-4
@@ -30,8 +30,10 @@ def lowest(terms: PauliSum, n_sites: int, kind: str, dmrg: Dmrg | None) -> Purif
             "Lower tolerance, or take fewer sites."
         )
     energy = state.expect(terms)
-    variance = sandwich(state.tensors, [mpo(terms, n_sites)] * 2) - energy**2
-    state.diagnostics.update(energy=energy, energy_variance=max(variance, 0.0), sector=sector.name)
+    state.diagnostics.update(energy=energy, sector=sector.name)
+    if dmrg:
+        square = sandwich(state.tensors, [mpo(terms, n_sites)] * 2)
+        state.diagnostics["energy_variance"] = max(square - energy**2, 0.0)
     if dmrg and kind == "tim" and all(string[-1][0] - string[0][0] <= 1 for string in terms):
         state.diagnostics["infidelity_bound"] = _certify_chain(terms, n_sites, energy)
     return state

@@ -1,5 +1,6 @@
 """Thermal states of the transverse-field Ising model on any lattice, in the computational basis."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -142,7 +143,7 @@ def _reference(
     from ebm_tasks.states.world_lines import improved_correlations, walk
 
     rng, runs = seeds.stream(0, "reference"), []
-    stride = 1 + thinning // 16
+    stride = math.ceil(thinning / 8)
     count = int(np.clip(_REFERENCE_EVENTS / (events.cumulative[-1] + 1) / stride, 1000, 20_000))
     for _ in range(5):
         for _ in range(_CHAINS):
