@@ -41,14 +41,17 @@ def simulation(spec: RunSpec) -> list[Stage]:
     ]
 
 
-def learning(n_sites: int) -> Stage:
-    shared = Task("shared fit", steps.SHARED_FIT, steps.fit_shared, accelerated=True)
+def learning(spec: LearnSpec, n_sites: int) -> Stage:
+    shared = [
+        Task(f"shared fit {name}".strip(), steps.shared_name(name), steps.fit_shared, (name,), True)
+        for name in spec.model.candidates
+    ]
     spins = [
-        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spin, (site,), True, "fit spins")
-        for site in range(n_sites)
+        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spins, (site,), True, "fit spins")
+        for site in range(n_sites if spec.model.fits_each_spin else 0)
     ]
     collect = Task("collect model", steps.MODEL, steps.collect_model)
-    return Stage("learn", [[shared], spins, [collect]])
+    return Stage("learn", [shared, spins, [collect]])
 
 
 def sampling(spec: LearnSpec) -> Stage:
@@ -74,7 +77,7 @@ def stages(
     if until == "shots":
         return simulation(spec)
     last = reporting({} if seconds is None else seconds)
-    return [*simulation(spec), learning(n_sites), sampling(spec), estimation(), last]
+    return [*simulation(spec), learning(spec, n_sites), sampling(spec), estimation(), last]
 
 
 def unfinished(workspace: Workspace, stage: Stage) -> list[list[Task]]:

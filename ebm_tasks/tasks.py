@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Protocol
@@ -45,7 +45,7 @@ class Task:
     accelerated: bool = False
     """Whether the step takes a torch `device`, and so can use a GPU."""
     batch_name: str = ""
-    """Such as ``fit spins``, if a GPU may take a range of these, numbered by the first argument."""
+    """Such as ``fit spins``, if the step takes several numbers at once, as a GPU should."""
 
     def run(self, workspace: Workspace, device: str = "cpu") -> None:
         if workspace.has(self.output):
@@ -61,16 +61,11 @@ def in_batches(tasks: Sequence[Task], size: int = 16) -> list[tuple[Task, int]]:
         return [(task, 1) for task in tasks]
     batches = []
     for _, group in groupby(tasks, lambda task: task.arguments[0] // size):
-        members = tuple(group)
-        first, last = members[0], members[-1]
-        name = f"{first.batch_name} {first.arguments[0]}-{last.arguments[0]}"
-        batches.append((Task(name, last.output, _in_turn, members, accelerated=True), len(members)))
+        members = list(group)
+        last, numbers = members[-1], tuple(task.arguments[0] for task in members)
+        name = f"{last.batch_name} {numbers[0]}-{numbers[-1]}"
+        batches.append((replace(last, name=name, arguments=numbers), len(members)))
     return batches
-
-
-def _in_turn(workspace: Workspace, *tasks: Task, device: str) -> None:
-    for task in tasks:
-        task.run(workspace, device)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
-
 from flows import session
 from flows.watching import Watch
 
@@ -22,18 +20,15 @@ _PICTURE = re.compile(r'<img src="(data:image/[^"]+)"[^>]* alt="([^"]*)"')
 def with_progress(watch: Watch) -> Watch:
     """Show what `watch` is told as a progress artifact too."""
     shared, run_id = session.current(), session.flow_run_id()
-    created: list[uuid.UUID] = []
+    created: list[str] = []
     sent_at = 0.0
 
     def send(percent: float, text: str) -> None:
         if created:
-            update = ArtifactUpdate(data=percent, description=text)
-            shared.client.update_artifact(created[0], update)
+            body = {"data": percent, "description": text}
+            shared.client.request("PATCH", "/artifacts/{id}", None, {"id": created[0]}, json=body)
         else:
-            new = ArtifactCreate(
-                type="progress", data=percent, description=text, flow_run_id=run_id
-            )
-            created.append(shared.client.create_artifact(new).id)
+            created.append(_create(shared, run_id, type="progress", data=percent, description=text))
 
     def watch_both(name: str, done: int, total: int) -> None:
         nonlocal sent_at
@@ -67,6 +62,14 @@ def _shortened(row: dict[str, str]) -> dict[str, str]:
 def _publish(kind: str, name: str, description: str, data: Any) -> None:
     shared, run_id = session.current(), session.flow_run_id()
     key = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:100] or None
-    new = ArtifactCreate(type=kind, key=key, description=description, data=data, flow_run_id=run_id)
+    fields = {"type": kind, "key": key, "description": description, "data": data}
     if run_id:
-        shared.records.later(lambda: shared.client.create_artifact(new))
+        shared.records.later(lambda: _create(shared, run_id, **fields))
+
+
+def _create(shared: session.Session, run_id: uuid.UUID | None, **fields: Any) -> str:
+    # The client's own method also sends an event, on a connection that can hold up the exit.
+    answer = shared.client.request(
+        "POST", "/artifacts/", json=fields | {"flow_run_id": str(run_id)}
+    )
+    return str(answer.json()["id"])

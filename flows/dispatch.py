@@ -1,7 +1,7 @@
 """Running the pipeline's waves on Dask.
 
-Prefect's own Dask runner sends the flow, its parameters and all settings with every task, which
-costs the driver a tenth of a second each. A task here carries only its name and a path.
+Prefect's own Dask runner sends the flow, its parameters and all settings with every task, and has
+each worker call the API. A task here carries only its name, its function and a path.
 """
 
 import queue

@@ -156,6 +156,8 @@ def _settings(services: Services) -> Any:
         settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
         # Heartbeats would open a connection of their own, which can hold up the exit.
         settings.PREFECT_FLOWS_HEARTBEAT_FREQUENCY: None,
+        # Prefect pickles a failed flow's exception, by default into the home folder for good.
+        settings.PREFECT_LOCAL_STORAGE_PATH: services.keeper.private_folder(),
     }
     if server.home:
         values[settings.PREFECT_API_AUTH_STRING] = server.password_file.read_text()

@@ -60,8 +60,8 @@ def on_cluster(folder: Workspace, stages: Sequence[Stage], watch: Watch, rank: i
             watch(stage, totals[stage] - left[stage], totals[stage])
 
         advance(0)
-        # A lone task holds up its whole run, so it goes ahead of the wide waves of other runs.
-        priority = 1 if len(tasks) == 1 else -rank
+        # A narrow wave leaves workers idle, so it goes ahead of the wide waves of other runs.
+        priority = 1 if len(tasks) <= 2 else -rank
         dispatcher.run(Wave(workspace, tasks, run_id, [stage], priority, advance))
 
     return run_wave

@@ -40,12 +40,13 @@ def visible_gpus(wanted: int) -> list[str]:
 
 async def _work(ticket: dict[str, Any], name: str, gpu: str | None) -> None:
     from distributed import Security, Worker
-    from distributed.comm import get_address_host, get_local_address_for
+    from distributed.comm import get_address_host_port
+    from distributed.utils import get_ip
 
     worker = Worker(
         ticket["scheduler"],
         # The address from which the scheduler is reached. Given none, Dask listens on all.
-        host=get_address_host(get_local_address_for(ticket["scheduler"])),
+        host=get_ip(*get_address_host_port(ticket["scheduler"])),
         name=name,
         nthreads=1,
         resources={"CPU" if gpu is None else "GPU": 1},
