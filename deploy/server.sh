@@ -25,7 +25,9 @@ ENV
 )
 source client.env
 export PREFECT_HOME=$PWD/prefect
-trap 'kill $(jobs -p) 2>/dev/null; wait' EXIT
+cd "$PREFECT_HOME" # Prefect imports from its working folder first.
+set -m # Otherwise background jobs ignore the signal with which the worker stops itself.
+trap 'for job in ${worker-} ${server-}; do kill "$job" && wait "$job" || true; done' EXIT
 
 PREFECT_SERVER_API_AUTH_STRING=$PREFECT_API_AUTH_STRING \
   PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=http://127.0.0.1:$port \
@@ -44,4 +46,5 @@ done
 prefect work-pool create ebm-tomography --type process --overwrite
 prefect --no-prompt deploy --all --prefect-file "$deployments"
 prefect worker start --pool ebm-tomography &
+worker=$!
 wait -n
