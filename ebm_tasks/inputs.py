@@ -1,6 +1,7 @@
 """Everything that a spec points to, read and checked before any work starts."""
 
 import hashlib
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from ebm_tasks.povm import POVM
 from ebm_tasks.shots import Shots, check_size
 from ebm_tasks.specs import RunSpec
 from ebm_tasks.specs.states import FileSpec
+from ebm_tasks.states.base import check_enumerable
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Inputs:
     spec: RunSpec
     povm: POVM
     lattice: Lattice
-    n_shots: int
+    n_shots: float
+    """Infinite for the exact distribution."""
     shots: Shots | None = None
     """Those of a data file; simulated ones do not exist yet."""
 
@@ -28,15 +31,23 @@ class Inputs:
         if spec.state is None:
             assert spec.data is not None
             shots = read_shots(**spec.data.model_dump())
-            return cls(spec, shots.povm, shots.lattice, len(shots), shots)
+            return cls(spec, shots.povm, shots.lattice, shots.n_measured, shots)
         povm = read_povm(spec.measure.povm, spec.seed)
         lattice = states.check(spec.state, povm)
-        check_size(spec.measure.shots, lattice.n_sites)
-        return cls(spec, povm, lattice, spec.measure.shots)
+        if math.isinf(spec.measure.shots):
+            check_enumerable(lattice.n_sites, povm)
+        inputs = cls(spec, povm, lattice, spec.measure.shots)
+        check_size(inputs.n_rows, lattice.n_sites)
+        return inputs
+
+    @property
+    def n_rows(self) -> int:
+        is_exact = math.isinf(self.n_shots)
+        return int(len(self.povm) ** self.lattice.n_sites if is_exact else self.n_shots)
 
     def check_learnable(self) -> None:
         """Refuse what would fail only after the shots were measured."""
-        energies.check(self.spec.model, self.povm, self.lattice, self.n_shots)
+        energies.check(self.spec, self.povm, self.lattice, self.n_shots)
         tracking.check(self.spec, self.povm, self.lattice.n_sites)
 
     def facts(self) -> dict[str, Any]:
@@ -46,7 +57,8 @@ class Inputs:
         digest.update(repr(self.lattice.edges).encode())
         if self.shots:
             digest.update(self.shots.outcomes.data)
+            digest.update(self.shots.mass.data)
         if isinstance(self.spec.state, FileSpec):
             digest.update(Path(self.spec.state.path).expanduser().read_bytes())
-        sizes = {"n_sites": self.lattice.n_sites, "n_shots": self.n_shots}
+        sizes = {"n_sites": self.lattice.n_sites, "n_rows": self.n_rows}
         return sizes | {"digest": digest.hexdigest()}

@@ -1,5 +1,7 @@
 """The one form in which results are kept: arrays with named axes, and JSON."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -22,5 +24,19 @@ class Record:
     def __getitem__(self, name: str) -> np.ndarray:
         return self.arrays[name]
 
+    def without(self, *names: str) -> "Record":
+        kept = [name for name in self.arrays if name not in names]
+        arrays, axes = ({name: table[name] for name in kept} for table in (self.arrays, self.axes))
+        return Record(copy.deepcopy(self.attrs), arrays, axes)
+
     def __or__(self, other: "Record") -> "Record":
         return Record(self.attrs | other.attrs, self.arrays | other.arrays, self.axes | other.axes)
+
+
+def padded(arrays: Sequence[np.ndarray], fill: float) -> np.ndarray:
+    """Stack arrays of unequal sizes along a new first axis."""
+    shape = np.max([array.shape for array in arrays], axis=0)
+    stack = np.full((len(arrays), *shape), fill, arrays[0].dtype)
+    for target, array in zip(stack, arrays, strict=True):
+        target[tuple(map(slice, array.shape))] = array
+    return stack

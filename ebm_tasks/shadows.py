@@ -68,8 +68,8 @@ def histogram(by_site: np.ndarray, n_outcomes: int, weights: np.ndarray) -> np.n
     return np.bincount(cells, weights, n_outcomes ** len(by_site)).reshape(shape) / len(cells)
 
 
-def pauli_expectations(frequencies: np.ndarray, povm: POVM) -> np.ndarray:
+def pauli_expectations(frequencies: np.ndarray, duals: np.ndarray) -> np.ndarray:
     """Turn each outcome axis of a histogram into an axis of I, X, Y, Z."""
     for _ in range(frequencies.ndim):
-        frequencies = np.tensordot(frequencies, povm.duals, axes=(0, 0))
+        frequencies = np.tensordot(frequencies, duals, axes=(0, 0))
     return frequencies

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks import pauli, shadows
+from ebm_tasks import observables, pauli, shadows
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
 from ebm_tasks.lattice import Lattice
@@ -51,11 +52,19 @@ class Shots:
             if extra is not None and (extra.shape != (len(self),) or not extra.min() >= 0):
                 raise InputError("Groups and probabilities need one non-negative entry a shot.")
 
+    @classmethod
+    def exact(
+        cls, distribution: np.ndarray, povm: POVM, lattice: Lattice, origin: str = ""
+    ) -> "Shots":
+        """Infinitely many shots, from a distribution with one axis a site."""
+        outcomes = np.indices(distribution.shape, np.uint8).reshape(distribution.ndim, -1).T
+        return cls(outcomes, povm, lattice, origin, probabilities=distribution.ravel().clip(0))
+
     def __len__(self) -> int:
         return len(self.outcomes)
 
     def __repr__(self) -> str:
-        return f"Shots({len(self):,} of {self.lattice}, {self.povm.name} POVM)"
+        return f"Shots({self.n_measured:,} of {self.lattice}, {self.povm.name} POVM)"
 
     @property
     def n_sites(self) -> int:
@@ -102,20 +111,22 @@ class Shots:
         spread = np.sqrt(np.maximum(squares, 0) * units / (units - 1))
         return np.maximum(spread, bound) / self.n_measured
 
-    def direct(self, terms: pauli.PauliSum) -> Estimate:
-        sizes = (abs(w) * shadows.largest_value(self.povm, s) for s, w in terms.items() if s)
-        values = shadows.shot_values(self.outcomes, self.povm, terms)
-        return self.mean(values, max(sizes, default=0.0))
+    def direct(self, quantity: observables.Quantity) -> Estimate:
+        return self.mean(*observables.values_and_bound(quantity, self.outcomes, self.povm))
 
-    def expect(self, observable: pauli.Observable) -> Estimate:
-        """The direct estimate of a Pauli string, or of a weighted sum of them."""
-        return self.direct(pauli.parse(observable, self.n_sites))
+    def expect(self, observable: Any) -> Estimate:
+        """The direct estimate of a Pauli string, a weighted sum of them, or a quimb MPO."""
+        return self.direct(observables.resolve(observable, self.n_sites, self.povm))
 
-    def pauli_expectations(self, sites: Sequence[int]) -> np.ndarray:
-        """Direct estimates of every string on `sites`, with an axis of I, X, Y, Z for each."""
+    def fidelity(self, target: Any) -> Estimate:
+        """<psi|rho|psi> for ``ghz``, ``ghz-``, a state vector, its .npy file, or a quimb MPS."""
+        return self.direct(observables.projector(target, self.n_sites, self.povm))
+
+    def pauli_expectations(self, sites: Sequence[int], power: int = 1) -> np.ndarray:
+        """The mean of a power of every string on `sites`, with an axis of I, X, Y, Z for each."""
         shadows.check_subsystem(sites, self.n_sites, self.povm)
         frequencies = shadows.histogram(self.outcomes.T[list(sites)], len(self.povm), self.mass)
-        return shadows.pauli_expectations(frequencies, self.povm)
+        return shadows.pauli_expectations(frequencies, self.povm.duals**power)
 
     def reduced_state(self, sites: Sequence[int], physical: bool = True) -> np.ndarray:
         """The direct estimate of a density matrix; `sites[0]` is its most significant bit.

@@ -13,7 +13,7 @@ from ebm_tasks import pipeline
 from ebm_tasks.errors import InputError
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import RunFolder
-from ebm_tasks.sampling.chains import GROUPS, sweep_count
+from ebm_tasks.sampling.chains import GROUPS
 from ebm_tasks.sweeps import Plan, SweepFolder
 from flows.clusters import jobs, local
 from flows.clusters.spec import BatchSpec, ClusterSpec, LocalSpec
@@ -48,8 +48,8 @@ def describe(work: Inputs | Plan, out: Path, where: ClusterSpec) -> str:
 def stored_bytes(inputs: Inputs) -> int:
     """Outcomes compress to their bits, and floating-point numbers hardly at all."""
     n, sampling = inputs.lattice.n_sites, inputs.spec.sampling
-    draws = sweep_count(sampling, inputs.n_shots, n) * sampling.chains * sampling.walkers
-    outcomes = (inputs.n_shots + draws) * n * math.ceil(math.log2(len(inputs.povm.duals))) // 8
+    draws = sampling.sweep_count(inputs.n_shots, n) * sampling.chains * sampling.walkers
+    outcomes = (inputs.n_rows + draws) * n * math.ceil(math.log2(len(inputs.povm.duals))) // 8
     moments = 4 * GROUPS * sampling.chains * (3 * n + 1) ** 2
     return outcomes + moments + _BYTES_A_PAIR * n * (n - 1) // 2 + _FIXED_BYTES
 

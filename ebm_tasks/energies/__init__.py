@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, cast
 
+from ebm_tasks import symmetry
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.specs.models import ModelSpec
-from ebm_tasks.specs.runs import MIN_SHOTS
+from ebm_tasks.specs.runs import MIN_SHOTS, LearnSpec
 
 if TYPE_CHECKING:
     from ebm_tasks.energies.protocol import Family
@@ -21,8 +22,10 @@ def family(spec: ModelSpec) -> "Family":
     return cast("Family", import_module(f"{__name__}.{family_name(spec)}"))
 
 
-def check(spec: ModelSpec, povm: POVM, lattice: Lattice, n_shots: float) -> None:
+def check(spec: LearnSpec, povm: POVM, lattice: Lattice, n_shots: float) -> None:
     """Refuse, before any work starts, what cannot be learned."""
     if n_shots < MIN_SHOTS:
         raise InputError(f"Learning needs at least {MIN_SHOTS} shots, and there are {n_shots}.")
-    family(spec).check(spec, povm, lattice)
+    symmetry.group(spec.model.symmetries, povm, lattice)
+    family(spec.model).check(spec.model, povm, lattice)
+    spec.sampling.sweep_count(n_shots, lattice.n_sites)

@@ -10,39 +10,44 @@ import numpy as np
 
 from ebm_tasks.energies import nets
 from ebm_tasks.energies.surroundings import surroundings
-from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning.geometry import working_lattice
+from ebm_tasks.learning.recipe import Recipe
 from ebm_tasks.learning.refinement import refine
-from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import BlochSpec
 
-load = nets.NetEnergy
+# Mixed states have smooth conditionals, which a small, damped net learns with the least noise.
+# Those of pure states vary sharply, and need depth and large weights.
+_RECIPES = {
+    "compact": Recipe(depth=2, width=24, rate=0.01, weight_decay=0.02, usual_epochs=6),
+    "deep": Recipe(depth=3, width=36, rate=0.015, weight_decay=0.003, usual_epochs=9),
+}
+_CHAIN_REACH = {"compact": 3, "deep": 4}
+
+check, load = nets.check, nets.load
 
 
-def check(spec: BlochSpec, povm: POVM, lattice: Lattice) -> None:
-    """Every POVM and lattice will do."""
-
-
-def fit_shared(shots: Shots, spec: BlochSpec, seed: int, device: str) -> Record:
-    lattice, povm = working_lattice(shots), shots.povm
+def fit_shared(shots: Shots, spec: BlochSpec, seed: int, device: str, candidate: str) -> Record:
+    lattice, povm, size = working_lattice(shots), shots.povm, candidate or "deep"
+    recipe = _RECIPES[size].overridden_by(spec)
+    seen = surroundings(lattice, spec.reach, _CHAIN_REACH[size])
     born = povm.coordinates[:, :1] * np.hstack([np.ones((len(povm), 1)), povm.directions])
-    wiring = nets.build(spec, povm.directions.T, *surroundings(lattice, spec.reach), born)
-    all_together = np.arange(shots.n_sites)[None]
-    fit = nets.fit_from_scratch(shots, spec, seed, device, nets.net_of(wiring), all_together)
-    return wiring | nets.shared_record(fit) | Record({"learning": {"geometry": repr(lattice)}})
+    wiring = nets.build(recipe, nets.centred_directions(shots), *seen, born)
+    wiring.attrs["learning"]["geometry"] = repr(lattice)
+    return nets.fit_all_sites(shots, recipe, seed, device, wiring)
 
 
 def fit_spins(
     shots: Shots, spec: BlochSpec, seed: int, device: str, shared: Record, sites: Sequence[int]
 ) -> list[Record]:
-    fits = refine(shots, spec, seed, device, nets.net_of(shared), shared["shared_weights"], sites)
-    return list(map(nets.spin_record, fits.weights, fits.curves))
+    net, weights = nets.net_of(shared), shared["shared_weights"]
+    fits = refine(shots, spec.objective, seed, device, net, weights, sites)
+    return list(map(nets.spin_record, *fits))
 
 
 def combine(shots: Shots, spec: BlochSpec, shared: Record, spins: Sequence[Record]) -> Record:
-    model = nets.combine(shared, spins)
+    model = nets.combine(shots, spec, shared, spins)
     moved = (model["weights"] != shared["shared_weights"]).any(axis=1)
     model.attrs["learning"]["refined_spins"] = int(moved.sum())
     return model

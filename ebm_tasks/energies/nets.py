@@ -1,15 +1,20 @@
 """What the `neural` and `bloch` families share: a net for each site."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ebm_tasks import seeds
+from ebm_tasks import seeds, symmetry
+from ebm_tasks.energies.averaged import Averaged
+from ebm_tasks.energies.protocol import LocalEnergy
+from ebm_tasks.errors import InputError
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.net import Net
+from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning.descent import Descent, Trainer, initial_weights
-from ebm_tasks.record import Record
+from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.povm import POVM
+from ebm_tasks.record import Record, padded
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import NetSpec
 
@@ -21,10 +26,6 @@ _AXES = {
     "widths": "layer",
     "born": "born_outcome born_component",
 }
-_EXAMPLES_A_STEP = 3200
-_EPOCHS = 10
-_LEAST_STEPS = 2000
-_MOST_EXAMPLES = 100_000_000
 
 
 class NetEnergy:
@@ -39,8 +40,19 @@ class NetEnergy:
         return self.engine.sweep(self.weights, state, uniforms)
 
 
+def check(spec: NetSpec, povm: POVM, lattice: Lattice) -> None:
+    if "permutation" in spec.symmetries:
+        raise InputError("For the permutation symmetry, use the symmetric or polynomial family.")
+
+
+def load(model: Record, device: str) -> LocalEnergy:
+    energy = NetEnergy(model, device)
+    moves = list(map(symmetry.Move, model["site_maps"], model["outcome_maps"]))
+    return Averaged(energy, moves) if len(moves) > 1 else energy
+
+
 def build(
-    spec: NetSpec,
+    recipe: Recipe,
     embedding: np.ndarray,
     near: np.ndarray,
     far: np.ndarray,
@@ -50,9 +62,9 @@ def build(
     """The record of a `Net`, which see."""
     n_inputs = len(embedding) * (near.shape[1] + far.shape[1]) + marks.shape[1]
     n_outputs = embedding.shape[1] if born is None else born.shape[1] - 1
-    widths = np.array([n_inputs, *[spec.width] * spec.depth, n_outputs])
+    widths = np.array([n_inputs, *[recipe.width] * recipe.depth, n_outputs])
     net = Net(embedding, near, far, marks, widths, np.empty((0, 0)) if born is None else born)
-    record = Record()
+    record = Record({"learning": {"net": f"{recipe.depth} x {recipe.width}"}})
     for name, array in net._asdict().items():
         dtype = np.int64 if name in ("near", "widths") else np.float32
         record.add(name, _AXES[name], np.ascontiguousarray(array, dtype))
@@ -64,53 +76,43 @@ def net_of(record: Record) -> Net:
 
 
 def fit_from_scratch(
-    shots: Shots, spec: NetSpec, seed: int, device: str, net: Net, sites: np.ndarray
+    shots: Shots, recipe: Recipe, seed: int, device: str, wiring: Record, sites: np.ndarray
 ) -> Descent:
-    """One fit for each row of `sites`, with the spec's settings or ones that suit the data."""
-    rng = seeds.stream(seed, "fit")
-    is_held = shots.folds(1000, rng) < spec.held_out * min(len(shots), 1000)
-    is_held &= shots.probabilities is None
-    rows, n_sites = np.flatnonzero(~is_held), sites.shape[1]
-    batch = spec.batch or _default_batch(len(rows), n_sites)
-    epochs = spec.epochs or max(
-        min(_EPOCHS, math.ceil(_MOST_EXAMPLES / (len(rows) * n_sites))),
-        math.ceil(_LEAST_STEPS / max(1, round(len(rows) / batch))),
-    )
-    start = np.array([initial_weights(net, seeds.stream(seed, "start", *s)) for s in sites.tolist()])
-    return Trainer(net, shots, sites, spec, device).descend(
-        start,
-        rows,
-        np.flatnonzero(is_held),
-        rng,
-        epochs=epochs,
-        batch=batch,
-        rate=spec.rate,
-        decay=spec.weight_decay,
-        towards=start * 0,
-    )
+    """One fit for each row of `sites`. Every fit with this seed holds out the same shots."""
+    net, rng = net_of(wiring), seeds.stream(seed, "fit")
+    is_held = shots.folds(100, rng) < 100 * recipe.held_out * (shots.probabilities is None)
+    start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
+    trainer = Trainer(net, shots, sites, recipe, device)
+    return trainer.descend(np.array(start), np.flatnonzero(~is_held), np.flatnonzero(is_held), rng)
 
 
-def _default_batch(n_shots: int, n_sites: int) -> int:
-    return 64 * max(1, min(round(_EXAMPLES_A_STEP / n_sites / 64), 8, n_shots // 1280))
+def fit_all_sites(shots: Shots, recipe: Recipe, seed: int, device: str, wiring: Record) -> Record:
+    """The wiring, with one net that serves every site."""
+    together = np.arange(shots.n_sites)[None]
+    fit = fit_from_scratch(shots, recipe, seed, device, wiring, together)
+    shared = Record().add("shared_weights", "weight", fit.weights[0])
+    shared.add("shared_loss", "shared_epoch split", fit.curves[0])
+    return wiring | shared.add("held_out_losses", "held_out_shot", fit.held_out_losses[0])
 
 
-def shared_record(descent: Descent) -> Record:
-    record = Record().add("shared_weights", "weight", descent.weights[0])
-    return record.add("shared_loss", "shared_epoch split", descent.curves[0])
+def centred_directions(shots: Shots) -> np.ndarray:
+    """(component, outcome). Without their mean, sums of them do not betray a site's position."""
+    directions = shots.povm.directions
+    sample = shots.resample(4096, seeds.stream(0, "centre"))
+    return (directions - directions[sample].mean(axis=(0, 1))).T
 
 
 def spin_record(weights: np.ndarray, curve: np.ndarray) -> Record:
     return Record().add("weights", "weight", weights).add("loss", "epoch split", curve)
 
 
-def combine(shared: Record, spins: Sequence[Record]) -> Record:
+def combine(shots: Shots, spec: NetSpec, shared: Record, spins: Sequence[Record]) -> Record:
     """Each site's own net or, where no spin was fitted by itself, the shared one."""
-    model = shared | Record({"learning": dict(shared.attrs.get("learning", {}))})
-    if not spins:
-        weights = np.tile(shared["shared_weights"], (len(shared["near"]), 1))
-        return model.add("weights", "site weight", weights)
-    curves = np.full((len(spins), max(len(spin["loss"]) for spin in spins), 2), np.nan)
-    for curve, spin in zip(curves, spins, strict=True):
-        curve[: len(spin["loss"])] = spin["loss"]
-    model.add("weights", "site weight", np.array([spin["weights"] for spin in spins]))
-    return model.add("spin_loss", "site epoch split", curves)
+    model = shared.without("held_out_losses")
+    weights = [spin["weights"] for spin in spins] or [shared["shared_weights"]] * shots.n_sites
+    model.add("weights", "site weight", np.array(weights))
+    if spins:
+        model.add("spin_loss", "site epoch split", padded([s["loss"] for s in spins], np.nan))
+    moves = symmetry.group(set(spec.symmetries) - {"translation"}, shots.povm, shots.lattice)
+    model.add("site_maps", "move site", np.array([move.sites for move in moves]))
+    return model.add("outcome_maps", "move outcome", np.array([move.outcomes for move in moves]))

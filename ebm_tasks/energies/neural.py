@@ -4,34 +4,34 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ebm_tasks import symmetry
 from ebm_tasks.energies import nets
-from ebm_tasks.lattice import Lattice
-from ebm_tasks.povm import POVM
+from ebm_tasks.learning.recipe import Recipe
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import NeuralSpec
 
-load = nets.NetEnergy
+_RECIPE = Recipe(depth=3, width=25, rate=0.003, weight_decay=0.03, usual_epochs=6)
+
+check, combine, load = nets.check, nets.combine, nets.load
 
 
-def check(spec: NeuralSpec, povm: POVM, lattice: Lattice) -> None:
-    """Every POVM and lattice will do."""
-
-
-def fit_shared(shots: Shots, spec: NeuralSpec, seed: int, device: str) -> Record:
-    n, povm = shots.n_sites, shots.povm
-    embedding = povm.directions.T if spec.encoding == "direction" else [np.linspace(-1, 1, len(povm))]
-    others = (np.arange(n)[:, None] + np.arange(1, n)) % n
-    return nets.build(spec, np.array(embedding), others, np.empty((n, 0, n)), np.empty((n, 0)))
+def fit_shared(shots: Shots, spec: NeuralSpec, seed: int, device: str, candidate: str) -> Record:
+    """The nets' wiring and, under translation, the one net."""
+    n, recipe = shots.n_sites, _RECIPE.overridden_by(spec)
+    labels = np.linspace(-1, 1, len(shots.povm))[None]
+    embedding = labels if spec.encoding == "label" else nets.centred_directions(shots)
+    in_turn = (np.arange(n)[:, None] + np.arange(n)) % n
+    sites = in_turn if spec.fits_each_spin else np.array(symmetry.translations(shots.lattice))
+    wiring = nets.build(recipe, embedding, sites[:, 1:], np.empty((n, 0, n)), np.empty((n, 0)))
+    return (
+        wiring if spec.fits_each_spin else nets.fit_all_sites(shots, recipe, seed, device, wiring)
+    )
 
 
 def fit_spins(
     shots: Shots, spec: NeuralSpec, seed: int, device: str, shared: Record, sites: Sequence[int]
 ) -> list[Record]:
-    each_alone = np.array(sites)[:, None]
-    fits = nets.fit_from_scratch(shots, spec, seed, device, nets.net_of(shared), each_alone)
+    recipe, each_alone = _RECIPE.overridden_by(spec), np.array(sites)[:, None]
+    fits = nets.fit_from_scratch(shots, recipe, seed, device, shared, each_alone)
     return list(map(nets.spin_record, fits.weights, fits.curves))
-
-
-def combine(shots: Shots, spec: NeuralSpec, shared: Record, spins: Sequence[Record]) -> Record:
-    return nets.combine(shared, spins)

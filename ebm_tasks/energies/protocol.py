@@ -30,13 +30,16 @@ class Family(Protocol):
     def check(self, spec: Any, povm: POVM, lattice: Lattice) -> None:
         """Refuse, before any work starts, what cannot be learned."""
 
-    def fit_shared(self, shots: Shots, spec: Any, seed: int, device: str) -> Record:
-        """Whatever the spins have in common."""
+    def fit_shared(self, shots: Shots, spec: Any, seed: int, device: str, candidate: str) -> Record:
+        """Whatever the spins have in common, for one of the spec's `candidates`."""
 
     def fit_spins(
         self, shots: Shots, spec: Any, seed: int, device: str, shared: Record, sites: Sequence[int]
     ) -> list[Record]:
-        """One record a site, which does not depend on the other `sites`."""
+        """One record a site, which does not depend on the other `sites`.
+
+        Needed only where the spec `fits_each_spin`.
+        """
 
     def combine(self, shots: Shots, spec: Any, shared: Record, spins: Sequence[Record]) -> Record:
         """The model. Its attribute ``learning`` holds facts for the summary."""

@@ -20,10 +20,11 @@ class Surroundings(NamedTuple):
     marks: np.ndarray
 
 
-def surroundings(lattice: Lattice, reach: int | None) -> Surroundings:
+def surroundings(lattice: Lattice, reach: int | None, chain_reach: int) -> Surroundings:
+    """Without a `reach`: `chain_reach` on a line, 2 on a plane, and all of a small system."""
     n = lattice.n_sites
     if lattice.shape:
-        default = n if n <= 8 else 3 if len(lattice.shape) == 1 else 2
+        default = n if n <= 8 else chain_reach if len(lattice.shape) == 1 else 2
         near = _by_displacement(lattice, reach or default)
     else:
         near = _by_distance(lattice, reach)
@@ -33,7 +34,9 @@ def surroundings(lattice: Lattice, reach: int | None) -> Surroundings:
 
 
 def _by_displacement(lattice: Lattice, reach: int) -> np.ndarray:
-    steps = product(*(range(-min(reach, size - 1), min(reach, size - 1) + 1) for size in lattice.shape))
+    steps = product(
+        *(range(-min(reach, size - 1), min(reach, size - 1) + 1) for size in lattice.shape)
+    )
     slots = [lattice.shifted(step) for step in steps if 0 < np.abs(step).sum() <= reach]
     near = np.array(slots, dtype=int).reshape(-1, lattice.n_sites).T
     return np.where(near == np.arange(lattice.n_sites)[:, None], -1, near)
@@ -70,15 +73,12 @@ def _pools(lattice: Lattice, is_far: np.ndarray) -> np.ndarray:
         ],
         axis=1,
     )
-    # In an ordered state a sum grows with its weights' total, so that is what is held near one.
-    return pools / np.abs(pools).sum(axis=2).max(axis=0).clip(1e-30)[:, None] * SCALE
-
-
-SCALE = 2.0
+    # In an ordered state a sum grows with the total of its weights, so that is what is bounded.
+    return pools / np.abs(pools).sum(axis=2).max(axis=0).clip(1e-30)[:, None] * 2
 
 
 def _marks(lattice: Lattice) -> np.ndarray:
-    """Where the site stands: its sublattice and its closeness to each edge, or its degree."""
+    """Where the site stands: its closeness to each edge, or its degree."""
     if not lattice.shape:
         degrees = (lattice.distances == 1).sum(axis=1, keepdims=True)
         return degrees / max(degrees.max(), 1)
@@ -86,4 +86,4 @@ def _marks(lattice: Lattice) -> np.ndarray:
         return np.empty((lattice.n_sites, 0))
     positions = np.indices(lattice.shape).reshape(len(lattice.shape), -1).T
     depths = np.hstack([positions, np.array(lattice.shape) - 1 - positions])
-    return np.hstack([1 / (1 + depths), np.exp(-depths / 8)])
+    return np.hstack([depths == 0, 0.5**depths, np.exp(-depths / 12)])

@@ -10,6 +10,8 @@ from scipy.special import softmax
 from ebm_tasks import shadows
 from ebm_tasks.energies.protocol import LocalEnergy
 from ebm_tasks.estimate import Estimate
+from ebm_tasks.observables import Quantity
+from ebm_tasks.operators import MAX_PRODUCTS, ChainOperator
 from ebm_tasks.pauli import PairTable, PauliSum
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
@@ -34,7 +36,9 @@ class Draws:
         polarisation = moments[:, -1, :].mean(axis=0, dtype=float)
         return table.pick(moments) - surprise[:, table.first] * polarisation[table.second]
 
-    def expect(self, terms: PauliSum) -> Estimate:
+    def expect(self, terms: Quantity) -> Estimate:
+        if isinstance(terms, ChainOperator):
+            return estimate_from(self.group_means(self._operator_values(terms)))
         means = np.full(len(self.record["moments"]), terms.get((), 0.0))
         by_last_site: dict[int, PauliSum] = defaultdict(dict)
         for string, weight in terms.items():
@@ -45,6 +49,14 @@ class Draws:
         for site, strings in by_last_site.items():
             means += self.group_means(self._values(site, strings))
         return estimate_from(means)
+
+    def _operator_values(self, operator: ChainOperator) -> Iterator[np.ndarray]:
+        """From every sweep or, for a costly operator, from as many as can be afforded."""
+        chains, sweeps, n_sites, walkers = self.outcomes.shape
+        while sweeps > 1 and chains * operator.cost(sweeps * walkers) > MAX_PRODUCTS:
+            sweeps //= 2
+        for chain in self.outcomes[:, :: self.outcomes.shape[1] // sweeps][:, :sweeps]:
+            yield operator.values(chain.swapaxes(1, 2).reshape(-1, n_sites))
 
     def _values(self, site: int, strings: PauliSum) -> Iterator[np.ndarray]:
         for state, probabilities in self._updates(site):
@@ -66,7 +78,7 @@ class Draws:
             for outcome, chance in enumerate(probabilities):
                 rows[last] = outcome
                 frequencies += shadows.histogram(rows, n_outcomes, chance)
-        return shadows.pauli_expectations(frequencies / len(self.outcomes), self.povm)
+        return shadows.pauli_expectations(frequencies / len(self.outcomes), self.povm.duals)
 
     def _updates(self, site: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each chain, the (site, draw) states just after `site` was drawn, and its conditional.

@@ -18,8 +18,8 @@ SHARD_BYTES = 2**20
 _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
 
 
-def write_record(path: Path, record: Record) -> None:
-    """Create the group at `path`. If another writer gets there first, its copy stands."""
+def write_record(path: Path, record: Record, replace: bool = False) -> None:
+    """Create the group at `path`. Unless told to `replace` it, a copy already there stands."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
     checksums = {name: _checksum(array) for name, array in record.arrays.items()}
     try:
@@ -36,9 +36,11 @@ def write_record(path: Path, record: Record) -> None:
                 dimension_names=record.axes[name],
                 config={"write_empty_chunks": True},
             )
+        if replace:
+            shutil.rmtree(path, ignore_errors=True)
         draft.rename(path)
     except OSError as error:
-        if not (path / "zarr.json").exists():
+        if replace or not (path / "zarr.json").exists():
             raise StoreError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -65,7 +65,14 @@ class CompiledEngine:
         return self._run(weights, sites, outcomes, mass, rows, screening, gradient), gradient
 
     def _run(
-        self, weights: Any, sites: Any, outcomes: Any, mass: Any, rows: Any, screening: bool, out: Any
+        self,
+        weights: Any,
+        sites: Any,
+        outcomes: Any,
+        mass: Any,
+        rows: Any,
+        screening: bool,
+        out: Any,
     ) -> np.ndarray:
         return np.array(
             [

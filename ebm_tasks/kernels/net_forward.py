@@ -11,7 +11,6 @@ from ebm_tasks.kernels.products import BLOCK, multiply
 from ebm_tasks.kernels.vector_math import copy, draw, exp, f32, kernel, log
 
 
-
 @kernel
 def embed(net: Net, outcomes: np.ndarray, embedded: np.ndarray) -> None:
     """One site's (walker,) outcomes as (component, walker)."""

@@ -1,17 +1,23 @@
 """Stochastic gradient descent on the nets, for several fits at once and on any device."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ebm_tasks.errors import TomographyError
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.net import Net, layers, weight_count
+from ebm_tasks.kernels.products import BLOCK
+from ebm_tasks.learning.optimisers import Adam, Soap
+from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.selection import clearly_positive
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs.models import NetSpec
 
+_EXAMPLES_A_STEP = 6400
+_MOST_EXAMPLES = 60_000_000
+_WORSE_BY = 2.0
 _WARM_UP = 0.1
 _INVERSE_TIME_STEPS = 1000
 
@@ -22,6 +28,8 @@ class Descent:
     """(fit, weight)"""
     curves: np.ndarray
     """(fit, epoch, split): the training and the held-out loss; NaN where there is none."""
+    held_out_losses: np.ndarray
+    """(fit, shot), of the weights that were kept."""
 
 
 def initial_weights(net: Net, rng: np.random.Generator) -> np.ndarray:
@@ -35,11 +43,13 @@ def initial_weights(net: Net, rng: np.random.Generator) -> np.ndarray:
 class Trainer:
     """Holds the shots on the device. Row i of `sites` lists the sites that fit i serves."""
 
-    def __init__(self, net: Net, shots: Shots, sites: np.ndarray, spec: NetSpec, device: str):
-        self.engine, self.spec = engine_for(net, device), spec
+    def __init__(
+        self, net: Net, shots: Shots, sites: np.ndarray, recipe: Recipe, device: str
+    ) -> None:
+        self.net, self.engine, self.recipe = net, engine_for(net, device), recipe
         self.mass, self.sites_per_fit = shots.mass.astype(np.float32), sites.shape[1]
         self._problem = tuple(map(self.engine.put, (sites, shots.outcomes, self.mass)))
-        self._screening = spec.objective == "screening"
+        self._screening = recipe.objective == "screening"
 
     def losses(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(fit, row): each shot's loss a site, times its mass."""
@@ -48,80 +58,75 @@ class Trainer:
         return self.engine.get(losses) * self.mass[rows] / self.sites_per_fit
 
     def descend(
-        self,
-        start: np.ndarray,
-        rows: np.ndarray,
-        held_out: np.ndarray,
-        rng: np.random.Generator,
-        *,
-        epochs: int,
-        batch: int,
-        rate: float,
-        decay: float,
-        towards: np.ndarray,
-        movable: np.ndarray | None = None,
+        self, start: np.ndarray, rows: np.ndarray, held_out: np.ndarray, rng: np.random.Generator
     ) -> Descent:
-        """Train on `rows`, decaying `towards` some weights; keep the epoch with the least held-out loss.
+        """Train on `rows`, and keep the last epoch that `held_out` rows do not clearly reject.
 
         No fit depends on which others run beside it.
         """
-        engine, steps = self.engine, max(1, round(len(rows) / batch))
-        adam = _Adam(engine.put(start), engine.put(towards), decay, 1 if movable is None else engine.put(movable))
-        kept, best = start.copy(), np.full(len(start), np.inf)
-        curves = np.full((len(start), epochs, 2), np.nan)
-        running = np.ones(len(start), bool)
-        for epoch in range(epochs):
-            order, total = engine.put(rng.permutation(rows)), 0
-            for step in range(steps):
-                part = order[step * len(rows) // steps : (step + 1) * len(rows) // steps]
-                losses, gradient = engine.gradient(
-                    adam.weights, *self._problem, part, self._screening
-                )
-                total = total + losses @ self._problem[-1][part]
-                factor = self._schedule(epoch * steps + step, epochs * steps)
-                adam.step(gradient / (len(part) * self.sites_per_fit), rate * factor)
-            weights = engine.get(adam.weights)
-            curves[running, epoch, 0] = engine.get(total)[running] / len(rows) / self.sites_per_fit
-            better = running.copy()
+        kept, running = start.copy(), np.ones(len(start), bool)
+        kept_losses = np.zeros((len(start), len(held_out)), np.float32)
+        curves, best = [], None
+        for weights, training_loss in self._epochs(start, rows, rng):
+            if not np.isfinite(weights).all():
+                raise TomographyError("Training diverged. Lower model.rate.")
+            keep, held_out_loss = running.copy(), np.full(len(start), np.nan)
             if len(held_out):
-                score = self.losses(weights, held_out).mean(axis=1, dtype=float)
-                curves[running, epoch, 1] = score[running]
-                better &= score < best
-                best[better] = score[better]
-            kept[better] = weights[better]
-            running &= ~self._stalled(curves[:, : epoch + 1, 0])
+                losses = self.losses(weights, held_out)
+                held_out_loss = losses.mean(axis=1, dtype=float)
+                best = losses if best is None else best
+                keep &= ~clearly_positive(losses - best, _WORSE_BY)
+                kept_losses[keep] = losses[keep]
+                best = np.where((losses - best).sum(axis=1, keepdims=True) < 0, losses, best)
+            kept[keep] = weights[keep]
+            curves.append(np.where(running, [training_loss, held_out_loss], np.nan).T)
+            running &= ~self._stalled(np.array(curves)[..., 0].T)
             if not running.any():
                 break
-        if not np.isfinite(weights).all():
-            raise TomographyError("Training diverged. Lower model.rate.")
-        return Descent(kept, curves[:, : epoch + 1])
+        return Descent(kept, np.stack(curves, axis=1), kept_losses)
+
+    def _epochs(
+        self, start: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each epoch's mean weights, and its training loss.
+
+        The last step's weights echo the last few batches, while the mean weighs every shot alike.
+        """
+        engine, recipe, mass = self.engine, self.recipe, self._problem[-1]
+        steps, epochs = self._lengths(len(rows))
+        optimiser = Soap(self.net, engine) if recipe.optimiser == "soap" else Adam()
+        weights = engine.put(start)
+        for epoch in range(epochs):
+            order, origin, drift, loss = engine.put(rng.permutation(rows)), weights, 0, 0
+            for step in range(steps):
+                batch = order[step * len(rows) // steps : (step + 1) * len(rows) // steps]
+                losses, gradient = engine.gradient(weights, *self._problem, batch, self._screening)
+                loss = loss + losses @ mass[batch]
+                direction = optimiser.direction(gradient / (len(batch) * self.sites_per_fit))
+                rate = recipe.rate * self._schedule(epoch * steps + step, epochs * steps)
+                weights = weights - (direction + weights * recipe.weight_decay) * rate
+                drift = drift + (weights - origin)
+            mean_loss = engine.get(loss) / (len(rows) * self.sites_per_fit)
+            yield engine.get(origin + drift / steps), mean_loss
+
+    def _lengths(self, n_shots: int) -> tuple[int, int]:
+        """Steps an epoch, and epochs."""
+        blocks = min(round(_EXAMPLES_A_STEP / (BLOCK * self.sites_per_fit)), 8, n_shots // 1280)
+        steps = max(1, round(n_shots / (self.recipe.batch or BLOCK * max(1, blocks))))
+        affordable = math.ceil(_MOST_EXAMPLES / (n_shots * self.sites_per_fit))
+        default = max(
+            min(self.recipe.usual_epochs, affordable), math.ceil(self.recipe.least_steps / steps)
+        )
+        return steps, self.recipe.epochs or default
 
     def _schedule(self, step: int, total: int) -> float:
-        if self.spec.schedule == "inverse-time":
+        if self.recipe.schedule == "inverse-time":
             return 1 / (1 + step / _INVERSE_TIME_STEPS)
         progress = (step + 0.5) / total
         return min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
 
     def _stalled(self, losses: np.ndarray) -> np.ndarray:
-        patience, min_delta = self.spec.patience, self.spec.min_delta
+        patience, min_delta = self.recipe.patience, self.recipe.min_delta
         if min_delta is None or losses.shape[1] <= patience:
             return np.zeros(len(losses), bool)
         return losses[:, :-patience].min(axis=1) - losses[:, -patience:].min(axis=1) < min_delta
-
-
-class _Adam:
-    """AdamW in operators that arrays and tensors share, which spares a CPU run importing torch."""
-
-    def __init__(self, start: Any, anchor: Any, decay: float, movable: Any) -> None:
-        self.anchor, self.weights, self.decay, self.movable = anchor, start + 0, decay, movable
-        self.mean, self.square, self.count = start * 0, start * 0, 0
-
-    def step(self, gradient: Any, rate: float) -> None:
-        self.count += 1
-        self.mean += 0.1 * (gradient - self.mean)
-        # The offset keeps the average of an unused weight from becoming a slow subnormal number.
-        self.square += 0.01 * (gradient * gradient + 1e-16 - self.square)
-        self.mean += 1e-30
-        unbiased = math.sqrt(1 - 0.99**self.count) / (1 - 0.9**self.count)
-        change = self.mean / self.square**0.5 * (rate * unbiased) * self.movable
-        self.weights -= change + (self.weights - self.anchor) * (rate * self.decay)

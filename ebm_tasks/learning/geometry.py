@@ -8,20 +8,24 @@ from ebm_tasks.lattice import Lattice
 from ebm_tasks.shots import Shots
 
 _ENOUGH_SHOTS = 200_000
-_SHARE_OF_STRONGEST = 0.6
+_SHARE_OF_STRONGEST = 0.5
+_SHARE_OF_DETOUR = 0.8
 
 
 def working_lattice(shots: Shots) -> Lattice:
     """The shots' lattice or, for ``complete``, the graph of their strongest direct links.
 
     A link's strength is the partial correlation of two sites given the rest. The graph is the
-    strongest spanning tree, plus every link that is nearly the strongest at both of its ends.
+    strongest spanning tree, plus every link that is among the strongest at both of its ends and
+    that no stronger path through a third site explains.
     """
     if shots.lattice.kind != "complete" or shots.n_sites < 3:
         return shots.lattice
     strength = _link_strengths(shots)
     strongest = strength.max(axis=1)
     links = strength > _SHARE_OF_STRONGEST * np.maximum.outer(strongest, strongest)
+    detour = np.array([np.minimum(row, strength).max(axis=1) for row in strength])
+    links &= strength > _SHARE_OF_DETOUR * detour
     links |= minimum_spanning_tree(np.triu(1 + strength.max() - strength, 1)).toarray() > 0
     return Lattice.from_edges(map(tuple, np.argwhere(links).tolist()), shots.n_sites)
 

@@ -1,27 +1,61 @@
 """Adapt the shared net to one spin, as far as shots that it was not adapted on agree."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ebm_tasks import seeds
-from ebm_tasks.kernels.net import Net, layers
-from ebm_tasks.learning.descent import Descent, Trainer
+from ebm_tasks.kernels.net import Net
+from ebm_tasks.learning.descent import Trainer
+from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.selection import clearly_positive
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs.models import NetSpec
 
-P = dict(rate=0.003, epochs=2, batch=512, z=2.0, rounds=3, decay=0.0, steps=150)
+# Plain Adam at a low rate moves the well-determined directions first, and so adds the least noise.
+_ROUND = Recipe(optimiser="adam", rate=5e-4, weight_decay=0, usual_epochs=1, least_steps=90)
+_MOST_ROUNDS = 6
+_SUPPORTED_BY = 2.0
+"""Standard errors of held-out gain that a spin needs to leave the shared net at all."""
 
 
 def refine(
     shots: Shots,
-    spec: NetSpec,
+    objective: str,
     seed: int,
     device: str,
     net: Net,
     shared: np.ndarray,
     sites: Sequence[int],
-) -> Descent:
-    weights = np.tile(shared, (len(sites), 1))
-    return Descent(weights, np.zeros((len(sites), 1, 2)))
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each site's weights, and its (round, split) learning curve.
+
+    Two copies train on one half of the shots each and are judged on the other, so every shot both
+    teaches and tests. Rounds go on while they gain, and the result is the mean of the copies.
+    """
+    recipe = replace(_ROUND, objective=objective)
+    trainer = Trainer(net, shots, np.array(sites)[:, None], recipe, device)
+    rng = seeds.stream(seed, "refine")
+    folds, is_exact = shots.folds(2, rng), shots.probabilities is not None
+    halves = [np.flatnonzero((folds == half) | is_exact) for half in (0, 1)]
+
+    def judge(copies: np.ndarray) -> np.ndarray:
+        return np.hstack(list(map(trainer.losses, copies, halves[::-1])))
+
+    copies = np.tile(shared, (2, len(sites), 1))
+    losses, gaining = judge(copies), np.ones(len(sites), bool)
+    curves = np.full((len(sites), _MOST_ROUNDS + 1, 2), np.nan)
+    curves[:, 0] = losses.mean(axis=1, dtype=float)[:, None]
+    for turn in range(1, _MOST_ROUNDS + 1):
+        fits = [
+            trainer.descend(c, rows, rows[:0], rng) for c, rows in zip(copies, halves, strict=True)
+        ]
+        proposal = np.array([fit.weights for fit in fits])
+        proposed = judge(proposal)
+        curves[gaining, turn, 0] = np.mean([fit.curves[gaining, -1, 0] for fit in fits], axis=0)
+        curves[gaining, turn, 1] = proposed[gaining].mean(axis=1, dtype=float)
+        gaining &= clearly_positive(losses - proposed, _SUPPORTED_BY * (turn == 1 and not is_exact))
+        copies[:, gaining], losses[gaining] = proposal[:, gaining], proposed[gaining]
+        if not gaining.any():
+            break
+    return copies.mean(axis=0), curves

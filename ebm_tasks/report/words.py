@@ -52,7 +52,8 @@ def cells(row: Mapping[str, Any]) -> list[str]:
 
 def headline(summary: Mapping[str, Any]) -> str:
     sites = f"{summary['n_sites']} qubit{'s' * (summary['n_sites'] > 1)}"
-    return f"{sites}, {summary['n_shots']:,} {summary['povm']} shots, {summary['family']} model"
+    shots = shown(summary["n_shots"]) or "infinitely many"
+    return f"{sites}, {shots} {summary['povm']} shots, {summary['family']} model"
 
 
 def warnings(summary: Mapping[str, Any]) -> list[str]:

@@ -10,33 +10,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebm_tasks.energies.protocol import LocalEnergy
-from ebm_tasks.errors import InputError
 from ebm_tasks.record import Record
 from ebm_tasks.sampling.diagnostics import SlowModes
-from ebm_tasks.shots import MAX_CELLS, Shots
+from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import SamplingSpec
 
 GROUPS = 8
 """Each chain's walkers are averaged in this many groups, whose scatter is the chains' error."""
-_DRAWS_A_SHOT = 16
-_LEAST_DRAWS, _MOST_DRAWS, _MOST_DEFAULT_CELLS = 2**19, 2**22, 250_000_000
-_LEAST_SWEEPS = 32
 _BURN_IN_CHECKS = (4, 8, 16, 32, 64, 128)
 _FORGOTTEN = 0.1
-
-
-def sweep_count(spec: SamplingSpec, n_shots: float, n_sites: int) -> int:
-    """As asked, or enough that the chains' error is small beside that of the shots."""
-    walkers = spec.chains * spec.walkers
-    wanted = min(max(_DRAWS_A_SHOT * n_shots, _LEAST_DRAWS), _MOST_DRAWS)
-    wanted = min(wanted, _MOST_DEFAULT_CELLS / n_sites)
-    sweeps = spec.sweeps or max(_LEAST_SWEEPS, math.ceil(wanted / walkers))
-    if sweeps * walkers * n_sites > MAX_CELLS:
-        raise InputError(
-            f"{sweeps * walkers:,} draws of {n_sites} sites are past the limit of {MAX_CELLS:,} "
-            "outcomes. Lower sampling.sweeps, sampling.walkers or sampling.chains."
-        )
-    return sweeps
 
 
 class Walkers:
@@ -46,9 +28,10 @@ class Walkers:
         self, energy: LocalEnergy, shots: Shots, spec: SamplingSpec, rng: np.random.Generator
     ) -> None:
         self.energy, self.rng = energy, rng
-        self.state = shots.resample(spec.walkers, rng).T.copy()
+        modes = SlowModes(shots)
+        self.state = _stratified(shots, modes, spec.walkers, rng)
         self.sweeps = 0
-        self.advance(self._forget_start(shots) if spec.burn_in is None else spec.burn_in)
+        self.advance(self._forget_start(modes) if spec.burn_in is None else spec.burn_in)
         self.burn_in = self.sweeps
 
     def sweep(self) -> np.ndarray:
@@ -59,9 +42,8 @@ class Walkers:
         for _ in range(sweeps):
             self.sweep()
 
-    def _forget_start(self, shots: Shots) -> int:
+    def _forget_start(self, modes: SlowModes) -> int:
         """Sweep until the slow modes no longer correlate with their start; return the count."""
-        modes = SlowModes(shots)
         start = modes(self.state)
         start -= start.mean(axis=1, keepdims=True)
         limit = max(_FORGOTTEN, 2 / math.sqrt(start.shape[1])) * np.square(start).sum(axis=1)
@@ -70,6 +52,17 @@ class Walkers:
             if (np.abs((start * modes(self.state)).sum(axis=1)) <= limit).all():
                 break
         return self.sweeps
+
+
+def _stratified(shots: Shots, modes: SlowModes, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Shots at evenly spaced quantiles of the leading mode, in each group of walkers.
+
+    A random choice would weigh the sides of an ordered state less accurately than the shots do.
+    """
+    order = np.lexsort([rng.random(len(shots)), modes(shots.outcomes.T)[-1].round(9)])
+    quantiles = (np.arange(count).reshape(-1, GROUPS).T.ravel() + rng.random(count)) / count
+    below = np.cumsum(shots.mass[order], dtype=float)
+    return shots.outcomes[order[below.searchsorted(quantiles * below[-1])]].T.copy()
 
 
 def run_chain(
@@ -84,7 +77,7 @@ def run_chain(
     n, povm = shots.n_sites, shots.povm
     walkers = Walkers(energy, shots, spec, rng)
     duals = povm.duals.T[1:][list(povm.visible_axes)].astype(np.float32)
-    outcomes = np.empty((sweep_count(spec, shots.n_measured, n), n, spec.walkers), np.uint8)
+    outcomes = np.empty((spec.sweep_count(shots.n_measured, n), n, spec.walkers), np.uint8)
     drawn, expected = np.ones((2, len(duals) * n + 1, spec.walkers), np.float32)
     sums = np.zeros((GROUPS, len(drawn), len(drawn)))
     by_group = (len(drawn), GROUPS, -1)
@@ -95,7 +88,9 @@ def run_chain(
         labels = kept.astype(np.intp)
         for axis, values in enumerate(duals):
             drawn[axis : -1 : len(duals)] = values.take(labels, mode="clip")
-        sums += drawn.reshape(by_group).swapaxes(0, 1) @ expected.reshape(by_group).transpose(1, 2, 0)
+        sums += drawn.reshape(by_group).swapaxes(0, 1) @ expected.reshape(by_group).transpose(
+            1, 2, 0
+        )
     seen = np.append(3 * np.arange(n)[:, None] + povm.visible_axes, 3 * n)
     moments = np.zeros((GROUPS, 3 * n + 1, 3 * n + 1), np.float32)
     moments[:, seen[:, None], seen] = sums / sums[:, -1:, -1:]
@@ -106,7 +101,9 @@ def run_chain(
 def join(chains: Sequence[Record]) -> Record:
     draws = Record({"burn_in": max(chain.attrs["burn_in"] for chain in chains)})
     draws.add("moments", "group first second", np.concatenate([c["moments"] for c in chains]))
-    return draws.add("outcomes", "chain sweep site walker", np.stack([c["outcomes"] for c in chains]))
+    return draws.add(
+        "outcomes", "chain sweep site walker", np.stack([c["outcomes"] for c in chains])
+    )
 
 
 def draw_shots(

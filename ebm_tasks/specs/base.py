@@ -12,6 +12,12 @@ class Spec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="strings")
 
 
+def split_words(words: Any) -> Any:
+    """A list of words, from a list or from one text with commas."""
+    words = words.split(",") if isinstance(words, str) else words
+    return [str(word).strip() for word in words] if isinstance(words, list | tuple) else words
+
+
 S = TypeVar("S", bound=Spec)
 
 

@@ -1,11 +1,12 @@
 """A whole spec file."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from ebm_tasks.specs.base import Spec
+from ebm_tasks.specs.base import Spec, split_words
 from ebm_tasks.specs.models import BlochSpec, ModelSpec, SamplingSpec
 from ebm_tasks.specs.states import StateSpec
 
@@ -13,12 +14,7 @@ MIN_SHOTS = 100
 """The fewest shots that a model is learned from."""
 
 
-def _split(words: Any) -> Any:
-    words = words.split(",") if isinstance(words, str) else words
-    return [str(word).strip() for word in words] if isinstance(words, list | tuple) else words
-
-
-Words = Annotated[tuple[str, ...], BeforeValidator(_split)]
+Words = Annotated[tuple[str, ...], BeforeValidator(split_words)]
 """A list, or one text with commas."""
 
 
@@ -36,7 +32,8 @@ class DataSpec(Spec):
 class MeasureSpec(Spec):
     povm: str = "tetrahedral"
     """A name, or a file of effects."""
-    shots: int = Field(default=100_000, ge=2)
+    shots: Annotated[int, Field(ge=2)] | Annotated[float, Field(ge=math.inf)] = 100_000
+    """Infinite for the exact distribution."""
 
 
 class LearnSpec(Spec):

@@ -141,6 +141,8 @@ def _write_store(path: Path, frame: "pd.DataFrame", names: list[str]) -> None:
     frame, names = frame.rename(columns=stored), [stored(name) for name in names]
     if math.prod(frame[names].nunique()) * frame.shape[1] <= _MOST_CELLS:
         data = frame.set_index(names).to_xarray()
+        texts = frame[names].select_dtypes(exclude="number")
+        data = data.reindex({name: list(texts[name].unique()) for name in texts})  # as given
     else:  # the parameters of a table of files need not lie on a grid
         data = frame.rename_axis("point").to_xarray().set_coords(names)
     for name in ("status", "run"):

@@ -1,0 +1,86 @@
+"""The pipeline in this process, for notebooks and scripts: no server, no cluster, no files."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ebm_tasks import energies, pipeline, seeds, states, steps
+from ebm_tasks.errors import InputError
+from ebm_tasks.inputs import Inputs
+from ebm_tasks.io.readers import read_povm
+from ebm_tasks.io.workspaces import MANIFEST, Memory, RunFolder
+from ebm_tasks.io.zarr_store import read_record
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.model import Model
+from ebm_tasks.povm import POVM
+from ebm_tasks.shots import Shots, check_size
+from ebm_tasks.specs import LearnSpec, RunSpec, validate
+from ebm_tasks.specs.runs import MeasureSpec
+from ebm_tasks.tasks import in_threads
+
+
+def simulate(
+    state: Any,
+    povm: POVM | str = "tetrahedral",
+    shots: float = 100_000,
+    seed: int = 0,
+    lattice: str = "complete",
+) -> Shots:
+    """Measure a state. ``shots=math.inf`` gives its exact distribution.
+
+    `state` is a dictionary like a spec's [state] table, or else a state vector, a density matrix or
+    a quimb MPS, whose geometry `lattice` tells.
+    """
+    measure = validate(MeasureSpec, {"shots": shots})
+    effects = read_povm(povm, seed)
+    if isinstance(state, Mapping) and isinstance(povm, str):
+        values = {"seed": seed, "state": state, "measure": {"povm": povm, "shots": shots}}
+        spec = Inputs.read(validate(RunSpec, values)).spec
+        memory = Memory(spec)
+        pipeline.execute(memory, pipeline.simulation(spec), in_threads())
+        return Shots.from_record(memory.read(steps.SHOTS))
+    prepared: states.State
+    if isinstance(state, Mapping):
+        table = validate(RunSpec, {"state": state}).state
+        assert table is not None
+        sites, prepared = states.check(table, effects), states.prepare(table, effects)
+    else:
+        prepared = states.given(state)
+        sites = Lattice.parse(lattice, prepared.n_sites)
+    if math.isinf(measure.shots):
+        return Shots.exact(prepared.probabilities(effects), effects, sites, "Simulated.")
+    check_size(int(measure.shots), sites.n_sites)
+    outcomes = prepared.measure(effects, int(measure.shots), seeds.stream(seed, "measure"))
+    return Shots(outcomes, effects, sites, "Simulated.")
+
+
+def learn(
+    shots: Shots,
+    seed: int = 0,
+    *,
+    sampling: Mapping[str, Any] | None = None,
+    device: str = "cpu",
+    **model: Any,
+) -> Model:
+    """Learn a model. Further keywords are those of a spec's [model] table, such as ``family``."""
+    if not isinstance(shots, Shots):
+        raise InputError("learn takes Shots, as from read_shots(path, povm) or Shots(array, povm).")
+    spec = validate(LearnSpec, {"seed": seed, "model": model, "sampling": sampling or {}})
+    energies.check(spec, shots.povm, shots.lattice, shots.n_measured)
+    memory = Memory(spec, {steps.SHOTS: shots.to_record()})
+    pipeline.execute(memory, [pipeline.learning(spec, shots.n_sites)], in_threads(device))
+    return Model(memory, device)
+
+
+def load(path: str | Path, device: str = "cpu") -> Model:
+    """A saved model, or that of a run folder together with its draws and its exact answers."""
+    path = Path(path).expanduser()
+    if (path / MANIFEST).exists():
+        folder = RunFolder.open(path)
+        if not folder.has(steps.ESTIMATES):
+            raise InputError(f"The run in {path} is not finished. Its command resumes it.")
+        return Model(folder, device)
+    if not (path / "zarr.json").exists() or "spec" not in (record := read_record(path)).attrs:
+        raise InputError(f"{path} is neither a run folder nor a saved model.")
+    return Model(Memory(validate(LearnSpec, record.attrs["spec"]), {steps.MODEL: record}), device)

@@ -1,0 +1,84 @@
+"""Energies that depend only on how often each outcome occurs.
+
+Both objectives are least where each conditional is the empirical one, pooled over spins. Those
+conditionals come from one joint distribution, which shares each class's frequency equally among
+its arrangements. That is what is stored, for the classes that occur.
+"""
+
+import numpy as np
+from scipy.special import gammaln
+
+from ebm_tasks import symmetry
+from ebm_tasks.errors import InputError
+from ebm_tasks.kernels.vector_math import draw
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.povm import POVM
+from ebm_tasks.record import Record
+from ebm_tasks.shots import Shots
+from ebm_tasks.specs.models import SymmetricSpec
+
+_SHOTS_OF_AN_EXACT_DISTRIBUTION = 1e15
+
+
+def check(spec: SymmetricSpec, povm: POVM, lattice: Lattice) -> None:
+    if (lattice.n_sites + 1) ** (len(povm) - 1) >= 2**63:
+        raise InputError(
+            f"{lattice.n_sites} sites with {len(povm)} outcomes have too many classes for the "
+            "symmetric family. Use bloch."
+        )
+
+
+def fit_shared(shots: Shots, spec: SymmetricSpec, seed: int, device: str, candidate: str) -> Record:
+    n, n_outcomes = shots.n_sites, len(shots.povm)
+    strides = np.append((n + 1) ** np.arange(n_outcomes - 1), 0)
+    moves = symmetry.group(
+        {"flip", "conjugation"} & set(spec.symmetries), shots.povm, shots.lattice
+    )
+    keys = [_keys(strides[move.outcomes], shots.outcomes.T) for move in moves]
+    classes, members = np.unique(np.concatenate(keys), return_inverse=True)
+    frequencies = np.bincount(members, np.tile(shots.mass, len(moves))) / len(members)
+    counts = classes[:, None] // strides[:-1] % (n + 1)
+    arrangements = gammaln(n + 1) - gammaln(counts + 1).sum(1) - gammaln(n - counts.sum(1) + 1)
+    # Energies are counted from that of an unseen class, which has only the prior's weight.
+    odds = frequencies * min(shots.n_measured, _SHOTS_OF_AN_EXACT_DISTRIBUTION) / spec.prior
+    with np.errstate(divide="ignore"):
+        energies = np.logaddexp(0, np.log(odds) - arrangements + n * np.log(n_outcomes))
+    model = Record({"learning": {"classes_seen": len(classes)}}).add("strides", "outcome", strides)
+    return model.add("classes", "class", classes).add("class_energies", "class", energies)
+
+
+def combine(shots: Shots, spec: SymmetricSpec, shared: Record, spins: list[Record]) -> Record:
+    return shared
+
+
+class SymmetricEnergy:
+    """A class's key is the sum over sites of the stride of their outcome."""
+
+    def __init__(self, model: Record, device: str) -> None:
+        self.strides, self.classes = model["strides"], model["classes"]
+        self.values = model["class_energies"]
+
+    def energies(self, site: int, state: np.ndarray) -> np.ndarray:
+        return self._given(_keys(self.strides, state) - self.strides.take(state[site]))
+
+    def sweep(self, state: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+        keys = _keys(self.strides, state)
+        result = np.empty((len(state), len(self.strides), state.shape[1]), np.float32)
+        for site, outcomes in enumerate(state):
+            keys -= self.strides.take(outcomes)
+            draw(self._given(keys).astype(np.float32), uniforms[site], result[site], outcomes)
+            keys += self.strides.take(outcomes)
+        return result
+
+    def _given(self, others: np.ndarray) -> np.ndarray:
+        wanted = others + self.strides[:, None]
+        found = self.classes.searchsorted(wanted)
+        is_seen = self.classes.take(found, mode="clip") == wanted
+        return self.values.take(found, mode="clip") * is_seen
+
+
+load = SymmetricEnergy
+
+
+def _keys(strides: np.ndarray, state: np.ndarray) -> np.ndarray:
+    return sum((strides.take(outcomes) for outcomes in state), np.zeros(state.shape[1], np.int64))

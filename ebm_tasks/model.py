@@ -1,0 +1,142 @@
+"""A learned model, as users hold it."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ebm_tasks import energies, observables, pipeline, seeds, steps
+from ebm_tasks.energies import couplings
+from ebm_tasks.errors import InputError
+from ebm_tasks.estimate import Estimate
+from ebm_tasks.estimators import metrics
+from ebm_tasks.estimators.answers import Answers
+from ebm_tasks.io.zarr_store import read_record, write_record
+from ebm_tasks.record import Record
+from ebm_tasks.results import Results
+from ebm_tasks.sampling.chains import draw_shots
+from ebm_tasks.shots import Shots, check_size
+from ebm_tasks.tasks import Task, Workspace, in_threads
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Model:
+    """Made by `learn` or `load`. The first estimate runs the Gibbs chains; later ones reuse them."""
+
+    def __init__(self, workspace: Workspace, device: str = "cpu") -> None:
+        self._workspace, self._device = workspace, device
+        self.spec = workspace.spec
+        self.energy, self.shots = steps.learned(workspace)
+        self.povm, self.lattice = self.shots.povm, self.shots.lattice
+
+    def __repr__(self) -> str:
+        return f"Model({energies.family_name(self.spec.model)}, from {self.shots})"
+
+    @cached_property
+    def _results(self) -> Results:
+        stages = [pipeline.sampling(self.spec), pipeline.estimation()]
+        missing = [stage for stage in stages if not self._workspace.has(stage.result)]
+        pipeline.execute(self._workspace, missing, in_threads(self._device))
+        return Results(self._workspace)
+
+    @property
+    def _answers(self) -> Answers:
+        return self._results.answers
+
+    def expect(self, observable: Any) -> Estimate:
+        """Of Pauli strings, a weighted sum of them, or a quimb MPO.
+
+        This is the model's estimate where the shots bear it out, and the direct one elsewhere.
+        """
+        row = self.row(observable)
+        return Estimate(row["value"], row["error"])
+
+    def fidelity(self, target: Any) -> Estimate:
+        """<psi|rho|psi> for ``ghz``, ``ghz-``, a state vector, its .npy file, or a quimb MPS."""
+        return self.expect(observables.projector(target, self.shots.n_sites, self.povm))
+
+    def row(self, observable: Any) -> dict[str, Any]:
+        """The answer beside the model's own estimate, the direct one and any exact value."""
+        self._check(observable)
+        return self._results.row(observable)
+
+    def _check(self, observable: Any) -> None:
+        """Refuse a bad question before the chains run."""
+        if not self._workspace.has(steps.ESTIMATES):
+            observables.resolve(observable, self.shots.n_sites, self.povm)
+
+    def observables(self) -> "pd.DataFrame":
+        """The table of ``observables.csv``: every one- and two-site string."""
+        return self._results.table()
+
+    def reduced_state(self, sites: Sequence[int], physical: bool = True) -> np.ndarray:
+        """A density matrix; `sites[0]` is its most significant bit.
+
+        The raw estimate may have negative eigenvalues; `physical` gives the nearest state.
+        """
+        return self._answers.reduced_state(sites, physical)
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """What was learned, how the chains mixed, and the verdict of the check."""
+        return self._results.diagnostics()
+
+    @property
+    def effective_temperature(self) -> float:
+        return metrics.effective_temperature(self.energy, self.shots)
+
+    def couplings(self) -> "pd.DataFrame":
+        """A polynomial model's terms: the table of ``couplings.csv``."""
+        if "term_sites" not in (record := self._workspace.read(steps.MODEL)).arrays:
+            raise InputError("Only polynomial models have couplings.")
+        return couplings.table(record)
+
+    def sample(self, n_shots: int, seed: int = 0) -> Shots:
+        """New Gibbs draws. Those of one walker form a group, which their errors allow for."""
+        if n_shots != int(n_shots) or n_shots < 2:
+            raise InputError(f"Draw a whole number of shots, at least 2, not {n_shots}.")
+        n_shots, spec = int(n_shots), self.spec.sampling
+        check_size(n_shots, self.shots.n_sites)
+        chains = min(spec.chains, math.ceil(n_shots / spec.walkers))
+        sweeps = math.ceil(n_shots / (chains * spec.walkers))
+        outcomes = np.empty((sweeps, chains, spec.walkers, self.shots.n_sites), np.uint8)
+
+        def fill(workspace: Workspace, chain: int, device: str) -> Record | None:
+            rng = seeds.stream(seed, "sample", chain)
+            outcomes[:, chain] = draw_shots(*steps.learned(workspace, device), spec, rng, sweeps)
+            return None
+
+        tasks = [Task(f"chain {c}", "draws in memory", fill, (c,), True) for c in range(chains)]
+        in_threads(self._device)(self._workspace, "sample", tasks)
+        return Shots(
+            outcomes.reshape(-1, self.shots.n_sites)[:n_shots],
+            self.povm,
+            self.lattice,
+            "Drawn from a learned model by Gibbs sampling.",
+            groups=np.arange(n_shots, dtype=np.int32) % (chains * spec.walkers),
+        )
+
+    def probabilities(self) -> np.ndarray:
+        """A small model's whole distribution, with one axis a site, found without sampling."""
+        return metrics.stationary(self.energy, self.shots)
+
+    def total_variation(
+        self, reference: Shots, draws: int | None = None, seed: int = 0
+    ) -> metrics.TotalVariation:
+        """From the reference's distribution: of the model itself, or of so many of its draws."""
+        target = metrics.frequencies(reference)
+        if draws is None:
+            return metrics.total_variation(self.probabilities(), target, math.inf)
+        return metrics.total_variation(metrics.frequencies(self.sample(draws, seed)), target, draws)
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write a Zarr store that `load` reads. `overwrite` replaces a saved model, nothing else."""
+        path, record = Path(path).expanduser(), self._workspace.read(steps.MODEL)
+        if path.exists() and not (overwrite and "spec" in read_record(path).attrs):
+            raise InputError(f"{path} exists. To replace a saved model, pass overwrite=True.")
+        write_record(path, record, replace=overwrite)

@@ -1,0 +1,59 @@
+"""The files of a run folder that people read."""
+
+import json
+import math
+import platform
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from ebm_tasks import energies, report, steps
+from ebm_tasks.energies import couplings
+from ebm_tasks.estimators import metrics
+from ebm_tasks.io.workspaces import RunFolder
+from ebm_tasks.io.zarr_store import FORMAT_VERSION
+from ebm_tasks.results import Results
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_PACKAGES = ("ebm-tomography", "numpy", "scipy", "numba", "torch", "quimb", "zarr", "prefect")
+
+
+def write_outputs(folder: RunFolder, seconds: dict[str, float]) -> None:
+    """The summary comes last, as it marks the run as finished."""
+    results, model = Results(folder), folder.read(steps.MODEL)
+    table = results.table()
+    summary = _summary(folder, results, table) | {"seconds": seconds}
+    folder.write_text("observables.csv", table.to_csv(index=False))
+    if "term_sites" in model.arrays:
+        folder.write_text("couplings.csv", couplings.table(model).to_csv(index=False))
+    folder.write_text("report.html", report.render(summary, table, model))
+    folder.write_text(steps.SUMMARY, json.dumps(summary, indent=2))
+
+
+def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict[str, Any]:
+    spec, shots, draws = folder.spec, results.shots, results.answers.draws
+    temperature = metrics.effective_temperature(draws.energy, shots)
+    misses = {name: table[name] - table["exact"] for name in ("value", "model", "direct")}
+    errors = {
+        name: metrics.paper_errors(draws.table, miss.to_numpy())
+        for name, miss in misses.items()
+        if miss.notna().all()
+    }
+    return {
+        "format_version": FORMAT_VERSION,
+        "family": energies.family_name(spec.model),
+        "objective": spec.model.objective,
+        "n_sites": shots.n_sites,
+        "n_shots": len(shots) if math.isfinite(shots.n_measured) else None,
+        "povm": shots.povm.name,
+        "lattice": repr(shots.lattice),
+        "origin": shots.origin,
+        "state": results.state.diagnostics if results.state else None,
+        **results.diagnostics(),
+        "effective_temperature": temperature if math.isfinite(temperature) else None,
+        "error_metric": {name: sizes[-1] for name, sizes in errors.items()} or None,
+        "error_metric_one_site": {name: sizes[0] for name, sizes in errors.items()} or None,
+        "tracked": [results.row(name) for name in spec.track],
+        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+    }
