@@ -21,10 +21,7 @@ def opened(path: str | Path, inputs: Inputs) -> Iterator[RunFolder]:
     with RunFolder.claim(path, inputs.spec, inputs.facts()) as folder:
         if inputs.shots and not folder.has(steps.SHOTS):
             folder.write(steps.SHOTS, inputs.shots.to_record())
-        receipt, signature = folder.path / tracking.RECEIPT, tracking.signature(inputs.spec)
-        if not receipt.exists() or receipt.read_text() != signature:
-            (folder.path / steps.SUMMARY).unlink(missing_ok=True)
-            folder.write_text(tracking.RECEIPT, signature)
+        tracking.retire_if_stale(folder.path / steps.SUMMARY, inputs.spec)
         yield folder
 
 

@@ -1,8 +1,9 @@
 """Shots as files that other programs read, and that `read_shots` reads back."""
 
+import math
 import uuid
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,19 +15,21 @@ from ebm_tasks.shots import Shots
 SUFFIXES = (".csv", ".npy", ".npz", ".zarr")
 
 
-def check_target(path: Path, povm: POVM) -> None:
+def check_target(path: Path, povm: POVM, n_shots: float) -> None:
     """Refuse, before any shot is drawn, a file that exists or would lose the POVM."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"The name {path} must end in {', '.join(SUFFIXES)}.")
     if path.exists():
         raise InputError(f"{path} exists already. Choose another name with --out, or delete it.")
+    if math.isinf(n_shots) and suffix != ".zarr":
+        raise InputError("Only a .zarr store keeps the probabilities of an exact distribution.")
     if suffix in (".csv", ".npy") and povm.name in ("custom", "rotated-tetrahedral"):
         raise InputError(f"Only .npz and .zarr files keep the effects of a {povm.name} POVM.")
 
 
 def write_shots(path: Path, shots: Shots) -> None:
-    check_target(path, shots.povm)
+    check_target(path, shots.povm, shots.n_measured)
     suffix, draft = path.suffix.lower(), path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -35,7 +38,7 @@ def write_shots(path: Path, shots: Shots) -> None:
         try:
             with draft.open("wb") as file:
                 {".csv": _csv, ".npy": _npy, ".npz": _npz}[suffix](file, shots)
-            check_target(path, shots.povm)
+            check_target(path, shots.povm, shots.n_measured)
             draft.rename(path)
         finally:
             draft.unlink(missing_ok=True)
@@ -49,9 +52,9 @@ def _npy(file: IO[bytes], shots: Shots) -> None:
 
 def _npz(file: IO[bytes], shots: Shots) -> None:
     povm = shots.povm
-    np.savez_compressed(
-        file, shots=shots.outcomes, effects=povm.effects, labels=povm.labels, povm=povm.name
-    )
+    arrays: dict[str, Any] = {"effects": povm.effects, "labels": povm.labels, "povm": povm.name}
+    arrays |= {} if shots.groups is None else {"groups": shots.groups}
+    np.savez_compressed(file, shots=shots.outcomes, **arrays)
 
 
 def _csv(file: IO[bytes], shots: Shots) -> None:

@@ -58,7 +58,7 @@ def progress() -> Iterator[Watch]:
 
     def draw(name: str, done: int, total: int) -> None:
         if name not in tasks:
-            tasks[name] = bars.add_task(name)
+            tasks[name] = bars.add_task(name, total=total)
         bars.update(tasks[name], completed=done, total=total)
 
     def log(name: str, done: int, total: int) -> None:
@@ -120,7 +120,9 @@ def saved(shots: "Shots", path: Path) -> None:
     command += ["--labels", ",".join(povm.labels)] * (
         povm.name == "pauli" and path.suffix == ".npy"
     )
-    say(f"Wrote {len(shots):,} shots of {shots.n_sites} sites. To learn from them:")
+    if shots.groups is not None and path.suffix.lower() in (".csv", ".npy"):
+        say("One walker's draws are correlated; only .npz and .zarr files record which they are.")
+    say(f"Wrote {shots.n_measured:,} shots of {shots.n_sites} sites. To learn from them:")
     say(f"  {shlex.join(command)}")
 
 

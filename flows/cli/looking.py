@@ -75,13 +75,11 @@ def sample(
     """Draw new shots from a learned model."""
     from ebm_tasks import load
     from ebm_tasks.io import exports
-    from ebm_tasks.shots import check_size
 
     model = load(run)
     names = (Path(f"samples-{number}.npz") for number in count(1))
     out = out or next(name for name in names if not name.exists())
-    exports.check_target(out, model.povm)
-    check_size(shots, model.lattice.n_sites)
+    exports.check_target(out, model.povm, shots)
     exports.write_shots(out, drawn := model.sample(shots, seed=seed))
     display.saved(drawn, out)
 

@@ -114,7 +114,7 @@ def simulate(
     out = out or _run_folder(spec, inputs)
     if out.suffix.lower() not in (*exports.SUFFIXES, ".txt", ".tsv", ".h5", ".json"):
         return display.saved(measured(out), out / steps.SHOTS)
-    exports.check_target(out, inputs.povm)
+    exports.check_target(out, inputs.povm, inputs.n_shots)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         # Beside the file, where a cluster's workers can write too.

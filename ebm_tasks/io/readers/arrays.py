@@ -17,6 +17,8 @@ from ebm_tasks.io.readers.cells import LARGEST_CODE, Cells, bad_cell, code_of
 from ebm_tasks.shots import check_size
 
 _BLOCK_BYTES = 2**22
+OWN = {"effects", "labels", "povm", "groups"}
+"""What ``sample`` and ``simulate`` save beside the shots."""
 _USUAL_NAMES = ("shots", "outcomes", "samples")
 
 
@@ -39,9 +41,9 @@ class Stored:
                 count = min(step, size - start)
                 yield np.frombuffer(stream.read(count * self.dtype.itemsize), self.dtype, count)
 
-    def small(self) -> np.ndarray:
+    def small(self, most_bytes: int = _BLOCK_BYTES) -> np.ndarray:
         """The whole of an array that should hold a few numbers, such as a POVM's effects."""
-        if not 0 < math.prod(self.shape) * self.dtype.itemsize <= _BLOCK_BYTES:
+        if not 0 < math.prod(self.shape) * self.dtype.itemsize <= most_bytes:
             raise InputError(f"expected a few effects or labels, not the shape {self.shape}.")
         return np.concatenate(list(self.blocks())).reshape(self.shape, order=self.order)
 
@@ -72,7 +74,7 @@ def choose(arrays: dict[str, Stored], name: str | None) -> str:
         return name
     if len(arrays) == 1:
         return next(iter(arrays))
-    rest = {key: array for key, array in arrays.items() if key not in ("effects", "labels")}
+    rest = {key: a for key, a in arrays.items() if key not in OWN or "povm" not in arrays}
     tables = [key for key, array in rest.items() if len(array.shape) == 2]
     tables = [key for key in tables if key.lower() in _USUAL_NAMES] or tables
     # Bases, counts or weights with an entry a shot would change what the shots mean.

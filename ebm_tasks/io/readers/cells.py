@@ -28,6 +28,7 @@ class Cells:
     """How the file was read."""
     named_sites: bool = False
     """Whether a header says that each column is a site."""
+    groups: np.ndarray | None = None
 
 
 def bare(cell: str) -> str:

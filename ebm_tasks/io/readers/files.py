@@ -55,16 +55,17 @@ def read_shots(
                 raise InputError("a store knows its own outcomes; leave out --labels and --array.")
             saved = Shots.from_record(_store(path, "outcomes"))
             outcomes, notes = saved.outcomes, [f"a store made on {saved.lattice}"]
+            groups, probabilities = saved.groups, saved.probabilities
         else:
             cells, labels = _cells(path, povm, labels, array)
             _orient(cells, _stated_size(lattice))
             outcomes, coding = decode(cells, povm, labels)
-            notes = [*cells.notes, coding]
-        shots = Shots(outcomes, povm, lattice)
+            notes, groups, probabilities = [*cells.notes, coding], cells.groups, None
+        shots = Shots(outcomes, povm, lattice, groups=groups, probabilities=probabilities)
         if not path.is_dir():
             require_random_bases(shots.outcomes, povm)
     shots.origin = (
-        f"Read {len(shots):,} {povm.name} shots of {shots.n_sites} sites from {path.name}: "
+        f"Read {shots.n_measured:,} {povm.name} shots of {shots.n_sites} sites from {path.name}: "
         f"{'; '.join(notes)}."
     )
     return shots
@@ -145,8 +146,10 @@ def _cells(
         name = arrays.choose(found, array)
         cells = arrays.read_cells(found[name])
         cells.notes.append(f"the array {name!r}" if name else "an array")
-        if not labels and povm.name == "pauli" and {"effects", "labels"} <= found.keys():
-            labels = found["labels"].small().astype(str).ravel().tolist()
+        if found.keys() >= arrays.OWN - {"groups"}:
+            labels = labels or found["labels"].small().astype(str).ravel().tolist()
+            if "groups" in found:
+                cells.groups = found["groups"].small(8 * len(cells.codes))
         return cells, labels
     for signature, kind in _NOT_READ.items():
         if start.startswith(signature):
