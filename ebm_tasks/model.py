@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """Made by `learn` or `load`. The first estimate runs the Gibbs chains; later ones reuse them."""
+    """Made by `learn` or `load`. The first estimate runs the chains; later ones reuse them."""
 
     def __init__(self, workspace: Workspace, device: str = "cpu") -> None:
         self._workspace, self._device = workspace, device
@@ -135,7 +135,7 @@ class Model:
         return metrics.total_variation(metrics.frequencies(self.sample(draws, seed)), target, draws)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
-        """Write a Zarr store that `load` reads. `overwrite` replaces a saved model, nothing else."""
+        """Write a Zarr store that `load` reads. `overwrite` replaces only a saved model."""
         path, record = Path(path).expanduser(), self._workspace.read(steps.MODEL)
         if path.exists() and not (overwrite and "spec" in read_record(path).attrs):
             raise InputError(f"{path} exists. To replace a saved model, pass overwrite=True.")

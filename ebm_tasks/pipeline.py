@@ -39,12 +39,13 @@ def simulation(spec: RunSpec) -> list[Stage]:
 
 
 def learning(spec: LearnSpec, n_sites: int) -> Stage:
+    gpu = spec.model.accelerated
     shared = [
-        Task(f"shared fit {name}".strip(), steps.shared_name(name), steps.fit_shared, (name,), True)
+        Task(f"shared fit {name}".strip(), steps.shared_name(name), steps.fit_shared, (name,), gpu)
         for name in spec.model.candidates
     ]
     spins = [
-        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spins, (site,), True, "fit spins")
+        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spins, (site,), gpu, "fit spins")
         for site in range(n_sites if spec.model.fits_each_spin else 0)
     ]
     collect = Task("collect model", steps.MODEL, steps.collect_model)
@@ -52,8 +53,9 @@ def learning(spec: LearnSpec, n_sites: int) -> Stage:
 
 
 def sampling(spec: LearnSpec) -> Stage:
+    gpu = spec.model.accelerated
     chains = [
-        Task(f"chain {index}", steps.chain_name(index), steps.run_chain, (index,), accelerated=True)
+        Task(f"chain {index}", steps.chain_name(index), steps.run_chain, (index,), gpu)
         for index in range(spec.sampling.chains)
     ]
     return Stage("sample", [chains, [Task("collect draws", steps.DRAWS, steps.collect_draws)]])
@@ -64,7 +66,14 @@ def estimation() -> Stage:
 
 
 def reporting(seconds: dict[str, float]) -> Stage:
-    return Stage("report", [[Task("write report", steps.SUMMARY, steps.report, (seconds,))]])
+    return Stage("report", [[Task("write report", steps.SUMMARY, _report, (seconds,))]])
+
+
+def _report(folder: RunFolder, seconds: dict[str, float]) -> None:
+    # Only the worker that writes the report should wait for the estimators' imports.
+    from ebm_tasks.outputs import write_outputs
+
+    write_outputs(folder, seconds)
 
 
 def stages(

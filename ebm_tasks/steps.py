@@ -10,7 +10,6 @@ import numpy as np
 
 from ebm_tasks import energies, seeds, states
 from ebm_tasks.io.readers import read_povm
-from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs import RunSpec
@@ -85,12 +84,12 @@ def _simulated(workspace: Workspace) -> tuple[RunSpec, StateSpec]:
     return spec, spec.state
 
 
-def fit_shared(workspace: Workspace, candidate: str, device: str) -> Record:
+def fit_shared(workspace: Workspace, candidate: str, device: str = "cpu") -> Record:
     spec, shots = workspace.spec, Shots.from_record(workspace.read(SHOTS))
     return energies.family(spec.model).fit_shared(shots, spec.model, spec.seed, device, candidate)
 
 
-def fit_spins(workspace: Workspace, *sites: int, device: str) -> None:
+def fit_spins(workspace: Workspace, *sites: int, device: str = "cpu") -> None:
     spec, shots = workspace.spec, Shots.from_record(workspace.read(SHOTS))
     fit = energies.family(spec.model).fit_spins
     fits = fit(shots, spec.model, spec.seed, device, _chosen(workspace), sites)
@@ -120,7 +119,7 @@ def learned(workspace: Workspace, device: str = "cpu") -> tuple["LocalEnergy", S
     return energies.family(workspace.spec.model).load(model, device), Shots.from_record(model)
 
 
-def run_chain(workspace: Workspace, index: int, device: str) -> Record:
+def run_chain(workspace: Workspace, index: int, device: str = "cpu") -> Record:
     from ebm_tasks.sampling import chains
 
     spec = workspace.spec
@@ -150,9 +149,3 @@ def estimate(workspace: Workspace) -> Record:
     shots, draws = drawn(workspace)
     sampling = mixing(draws.outcomes, shots) | {"burn_in": draws.record.attrs["burn_in"]}
     return pair_table(shots, draws) | Record({"sampling": sampling})
-
-
-def report(folder: RunFolder, seconds: dict[str, float]) -> None:
-    from ebm_tasks.outputs import write_outputs
-
-    write_outputs(folder, seconds)

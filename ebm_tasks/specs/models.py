@@ -1,7 +1,7 @@
 """The [model] and [sampling] tables: what is learned, and how it is sampled."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -17,6 +17,9 @@ Symmetry = Literal["translation", "reflection", "flip", "conjugation", "permutat
 
 
 class EnergySpec(Spec):
+    accelerated: ClassVar[bool] = False
+    """Whether the family's fits and chains can use a GPU."""
+
     symmetries: Annotated[tuple[Symmetry, ...], BeforeValidator(split_words)] = ()
 
     @property
@@ -31,6 +34,8 @@ class EnergySpec(Spec):
 
 class NetSpec(EnergySpec):
     """A swish net and its training. The family chooses whatever is left out."""
+
+    accelerated: ClassVar[bool] = True
 
     objective: Objective
     depth: int | None = Field(default=None, ge=1, le=8)
