@@ -15,8 +15,8 @@ from ebm_tasks.io.spec_files import Values
 from ebm_tasks.specs import RunSpec
 from ebm_tasks.sweeps import axes
 
-VERDICTS = ("check_passed", "effective_temperature", "error_metric")
-_RESERVED = {"status", "run", "message", "point", "n_sites", *VERDICTS}
+_RESERVED = {"status", "run", "message", "point", "n_sites", "check_passed", "error_metric"}
+_RESERVED |= {"effective_temperature", "observable", "value", "error", "model", "direct", "exact"}
 
 
 @dataclass(frozen=True)
@@ -112,5 +112,5 @@ def _short_names(keys: list[str], swept: list[str], base: Values) -> dict[str, s
     tracked = base.get("track")
     taken = _RESERVED | set(map(str, tracked if isinstance(tracked, list) else ()))
     if clashes := [key for key in keys if names[key] in taken or keys.count(key) > 1]:
-        raise InputError(f"sweep.csv has a column {clashes[0]} already. Rename that of the table.")
+        raise InputError(f"The results have a column {clashes[0]} already. Rename the table's.")
     return names

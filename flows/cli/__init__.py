@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ebm_tasks.errors import TomographyError
-from flows.cli import looking, running
+from flows.cli import looking, probing, running
 
 app = typer.Typer(
     help="Quantum state tomography with energy-based models. Try: ebm-tomo run quick",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (running.run, running.learn, running.sweep, running.simulate):
+for command in (running.run, running.learn, running.sweep, running.simulate, probing.probe):
     app.command(rich_help_panel="Compute")(command)
 # An observable may begin with a minus sign.
 app.command(rich_help_panel="Use a model", context_settings={"ignore_unknown_options": True})(

@@ -31,6 +31,8 @@ def estimate(
     from ebm_tasks.sweeps import SweepFolder, results
 
     asked = [*(observables or ()), *(f"fidelity {target}" for target in fidelity or ())]
+    if unknown := [word for word in asked if word.startswith("--")]:
+        raise typer.BadParameter(f"No such option: {unknown[0]}")
     if not asked:
         raise InputError(f'Say what to estimate, as in: ebm-tomo estimate {folder} "Z0 Z1"')
 
