@@ -6,7 +6,7 @@ import platform
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from ebm_tasks import energies, report, steps
+from ebm_tasks import energies, report, steps, tracking
 from ebm_tasks.energies import couplings
 from ebm_tasks.estimators import metrics
 from ebm_tasks.io.workspaces import RunFolder
@@ -23,6 +23,7 @@ def write_outputs(folder: RunFolder, seconds: dict[str, float]) -> None:
     """The summary comes last, as it marks the run as finished."""
     results, model = Results(folder), folder.read(steps.MODEL)
     table = results.table()
+    seconds = tracking.former_seconds(folder.path) | seconds
     summary = _summary(folder, results, table) | {"seconds": seconds}
     folder.write_text("observables.csv", table.to_csv(index=False))
     if "term_sites" in model.arrays:

@@ -43,6 +43,13 @@ def test_the_free_fermion_solver_agrees_with_exact_diagonalisation(beta):
         assert value == pytest.approx(expectation(rho, name), abs=1e-10)
 
 
+@pytest.mark.parametrize(("n", "J", "g"), [(60, 1, 0.5), (51, -1, 0.2)])
+def test_a_long_ordered_chain_keeps_both_branches_of_its_cat_state(n, J, g):
+    moments = prepare(lattice=f"chain:{n}", J=J, g=g).pair_moments()
+    truth = free_fermion_rows(n, J, g, np.inf)
+    np.testing.assert_allclose(pauli.PairTable(n).pick(moments), truth, atol=1e-5)
+
+
 @pytest.mark.parametrize(("J", "beta"), [(-1, 1), (1, np.inf)])
 def test_50_sites_agree_with_free_fermions(J, beta):
     state = prepare(lattice="chain:50", J=J, g=1, beta=beta)

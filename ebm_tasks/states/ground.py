@@ -53,6 +53,7 @@ def _search(
         state = (
             dmrg(guided, n_sites, sector.start, rng) if dmrg else _diagonalise(guided, n_sites, rng)
         )
+        state = _projected(state, sector)
         found.append((state.expect(guided), sector, state))
         # Among energies that differ by rounding the first stands, so that every machine agrees.
         least = min(energy for energy, _, _ in found) + 1e-10 * n_sites
@@ -65,6 +66,20 @@ def _search(
         f"{_MAX_SEARCHES} DMRG searches ended at different energies, so the ground state is not "
         f'known. Take {MAX_EXACT_SITES} sites or fewer with method = "exact", or a finite beta.'
     )
+
+
+def _projected(state: PurifiedMPS, sector: Sector) -> PurifiedMPS:
+    """Deep in an ordered phase DMRG can settle in one branch of the cat state; add the other."""
+    for string, sign in sector.parities.items():
+        if 1e-9 < 1 - state.expect({string: sign}) < 1.5:
+            projector = mpo({(): 1, string: sign}, state.n_sites)
+            tensors = [
+                np.einsum("wstv,ltar->wlsavr", w, t).reshape(len(w) * len(t), 2, 1, -1)
+                for w, t in zip(projector, state.tensors, strict=True)
+            ]
+            projected = PurifiedMPS.from_tensors(tensors, state.diagnostics["method"])
+            state = PurifiedMPS(projected.tensors, state.diagnostics | projected.diagnostics)
+    return state
 
 
 def _diagonalise(terms: PauliSum, n_sites: int, rng: np.random.Generator) -> PurifiedMPS:

@@ -37,14 +37,14 @@ _EXACT_GROUND = 16
 
 def check(spec: StateSpec, povm: POVM) -> Lattice:
     """Quickly refuse what cannot be simulated, or give the state's lattice."""
-    lattice = _lattice(spec)
+    lattice = lattice_of(spec)
     _recipe(spec, lattice, povm)
     return lattice
 
 
 def prepare(spec: StateSpec, povm: POVM) -> State:
     """The state, which depends on no seed. The POVM decides only which methods can serve."""
-    return _recipe(spec, _lattice(spec), povm)()
+    return _recipe(spec, lattice_of(spec), povm)()
 
 
 def hamiltonian(spec: StateSpec) -> PauliSum | None:
@@ -54,7 +54,7 @@ def hamiltonian(spec: StateSpec) -> PauliSum | None:
         case HeisenbergSpec():
             return hamiltonians.heisenberg(_as_typed(spec.lattice), spec.J, spec.h)
         case PauliSpec():
-            return pauli.parse(spec.terms, _lattice(spec).n_sites)
+            return pauli.parse(spec.terms, lattice_of(spec).n_sites)
     return None
 
 
@@ -69,7 +69,7 @@ def _as_typed(name: str) -> Lattice:
     return replace(lattice, edges=tuple(edges))
 
 
-def _lattice(spec: StateSpec) -> Lattice:
+def lattice_of(spec: StateSpec) -> Lattice:
     match spec:
         case GhzSpec():
             return _sized(spec.lattice, spec.n)

@@ -18,6 +18,8 @@ class Sector:
     """Commutes with H; zero within the sector and at least one outside it."""
     start: np.ndarray | None = None
     """(site, 2): a product state that leads to the ground state, where one is known."""
+    parities: PauliSum = field(default_factory=dict)
+    """Strings that have the given sign, +1 or -1, throughout the sector."""
 
 
 def of_tim(terms: PauliSum, n_sites: int) -> list[Sector]:
@@ -26,14 +28,13 @@ def of_tim(terms: PauliSum, n_sites: int) -> list[Sector]:
     So the two have the same spin-flip parity, in each connected part. A zero field counts as 0+.
     """
     signs = np.array([1 if terms.get(((site, X),), 0) < 0 else -1 for site in range(n_sites)])
-    penalty: PauliSum = {
-        tuple((site, X) for site in part): -signs[part].prod() / 2
+    parities: PauliSum = {
+        tuple((site, X) for site in part): signs[part].prod()
         for part in connected_parts(terms, n_sites)
     }
-    penalty[()] = len(penalty) / 2
     frustrated = _classical_order(terms, n_sites) is None
     start = None if frustrated else np.column_stack([np.ones(n_sites), signs]) / np.sqrt(2)
-    return [Sector(f"product X = {signs.prod():+}", penalty, start)]
+    return [_of_parities(f"product X = {signs.prod():+}", parities, start)]
 
 
 def of_heisenberg(terms: PauliSum, n_sites: int) -> list[Sector]:
@@ -59,10 +60,15 @@ def of_any(terms: PauliSum, n_sites: int) -> list[Sector]:
         if not (((letters > 0) & (letters != axis + 1)).sum(axis=1) % 2).any():
             string: PauliString = tuple((site, axis) for site in range(n_sites))
             return [
-                Sector(f"product {LETTERS[axis]} = {sign:+}", {(): 0.5, string: -sign / 2})
+                _of_parities(f"product {LETTERS[axis]} = {sign:+}", {string: sign}, None)
                 for sign in (1, -1)
             ]
     return [Sector()]
+
+
+def _of_parities(name: str, parities: PauliSum, start: np.ndarray | None) -> Sector:
+    penalty: PauliSum = {string: -sign / 2 for string, sign in parities.items()}
+    return Sector(name, penalty | {(): len(parities) / 2}, start, parities)
 
 
 OF_KIND = {"tim": of_tim, "heisenberg": of_heisenberg, "pauli": of_any}
