@@ -11,6 +11,7 @@ from ebm_tasks import pipeline
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import RunFolder
 from flows.clusters.spec import read_cluster
+from flows.processes import quick_imports
 from flows.services import services
 from flows.watching import Say, Watch, ignore
 
@@ -35,7 +36,8 @@ def run(
         stages = pipeline.stages(folder.spec, inputs.lattice.n_sites, until)
         if waves := pipeline.remaining(folder, stages):
             with services(folder.path, where, max(map(len, waves)), say) as started:
-                from flows import session, tomography
+                with quick_imports():
+                    from flows import session, tomography
 
                 with session.opened(started, watch):
                     tomography.run(folder, until)
@@ -52,7 +54,8 @@ def sweep(
     with SweepFolder.claim(out, plan) as folder:
         if pending := folder.pending():
             with services(folder.path, where, _WIDE * len(pending), say) as started:
-                from flows import session, sweeping
+                with quick_imports():
+                    from flows import session, sweeping
 
                 with session.opened(started, watch):
                     sweeping.run(folder)

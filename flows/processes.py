@@ -1,12 +1,13 @@
 """Child processes and secrets that never outlast their command."""
 
+import gc
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -16,6 +17,17 @@ from ebm_tasks.errors import StoreError
 def python(module: str, *arguments: object, executable: str = sys.executable) -> list[str]:
     # -P keeps a `flows` package in the user's working folder from standing in for this one.
     return [executable, "-P", "-m", module, *map(str, arguments)]
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Large imports make no garbage, but set off many searches for it, then and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Keeper:

@@ -6,7 +6,7 @@ a worker that dies is replaced in an instant.
 
 import argparse
 import asyncio
-import gc
+import importlib
 import json
 import logging
 import multiprocessing
@@ -18,9 +18,18 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-ONE_THREAD = dict.fromkeys(
+from flows.processes import quick_imports
+
+_ONE_THREAD = dict.fromkeys(
     [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "BLOSC")], "1"
 )
+_NEEDED_BY_STEPS = (
+    "ebm_tasks.pipeline",
+    "ebm_tasks.energies.bloch",
+    "ebm_tasks.report.run_page",
+    "arviz_stats.base",
+)
+"""Steps import late. Here it is done once for all workers, while the server starts."""
 _CANNOT_START = 3
 _CONNECT_SECONDS = 60
 
@@ -108,19 +117,18 @@ def main() -> None:
     parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--until-input-ends", action="store_true")
     options, _ = parser.parse_known_args()  # dask-jobqueue adds those of Dask's own command.
-    os.environ |= ONE_THREAD
+    os.environ |= _ONE_THREAD
     gpus = [*[None] * options.cpus, *visible_gpus(options.gpus)]
 
-    gc.disable()
-    import dask
+    with quick_imports():
+        import dask
 
-    import ebm_tasks.pipeline  # noqa: F401
-    from flows import work
-    from flows.clusters.base import DASK_SETTINGS
+        from flows import work
+        from flows.clusters.base import DASK_SETTINGS
 
-    work.prepare()
-    gc.freeze()
-    gc.enable()
+        for module in _NEEDED_BY_STEPS:
+            importlib.import_module(module)
+        work.prepare()
     dask.config.set(DASK_SETTINGS)
     # Prefect's coloured handler would take as long as the rest of its engine.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True)

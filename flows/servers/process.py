@@ -4,7 +4,6 @@ It serves Prefect on the socket that it inherits until its standard input ends. 
 its history to FILE, or takes in the histories that it finds under FOLDER.
 """
 
-import gc
 import os
 import select
 import signal
@@ -14,6 +13,7 @@ import threading
 from importlib.metadata import version
 from pathlib import Path
 
+from flows.processes import quick_imports
 from flows.servers.history import Collector, Saver
 
 _PERIOD_SECONDS = 3
@@ -46,7 +46,6 @@ def _settings(home: Path, port: int) -> dict[str, str]:
 
 
 def _serve(listener: socket.socket, database: Path) -> threading.Thread:
-    gc.disable()  # Importing Prefect makes no garbage, but sets off many searches for it.
     import sqlalchemy
     import uvicorn
     from prefect.server.api.server import create_app
@@ -60,12 +59,16 @@ def _serve(listener: socket.socket, database: Path) -> threading.Thread:
             connection.execute(CreateTable(table, if_not_exists=True))
             for index in table.indexes:
                 connection.execute(CreateIndex(index, if_not_exists=True))
+    sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute", _queue_up, retval=True)
     server = uvicorn.Server(uvicorn.Config(create_app(), log_level="warning"))
-    gc.freeze()
-    gc.enable()
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     return thread
+
+
+def _queue_up(_: object, __: object, sql: str, values: object, *___: object) -> tuple[str, object]:
+    """A transaction that reads first cannot wait for another writer: it fails with a 503."""
+    return "BEGIN IMMEDIATE" if sql == "BEGIN DEFERRED" else sql, values
 
 
 def main(descriptor: str, folder: str, job: str, path: str) -> None:
@@ -75,7 +78,8 @@ def main(descriptor: str, folder: str, job: str, path: str) -> None:
     os.chdir(home)  # Prefect would read settings from files in the working folder.
     os.environ |= _settings(home, listener.getsockname()[1])
     database = home / "prefect.db"
-    serving = _serve(listener, database)
+    with quick_imports():
+        serving = _serve(listener, database)
     history = (Saver if job == "save" else Collector)(database, Path(path))
     while serving.is_alive():
         history.update()
