@@ -17,8 +17,9 @@ from pathlib import Path
 
 import psutil
 
-TINY = ["state.lattice=chain:3", "measure.shots=500", "model.epochs=1", "sampling.chains=2"]
-TINY += ["sampling.walkers=64", "sampling.sweeps=8"]
+TINY = ["state.lattice=chain:2", "measure.povm=computational", "measure.shots=200", "track=Z0"]
+TINY += ["model.width=8", "model.epochs=1", "model.refine=false"]
+TINY += ["sampling.chains=2", "sampling.walkers=64", "sampling.sweeps=8"]
 
 
 def sweep_command(preset: str, settings: list[str], over: list[str], out: Path) -> list[str]:

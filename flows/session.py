@@ -95,6 +95,8 @@ class Session:
         try:
             yield
         except BaseException as error:
+            if not isinstance(error, Exception):  # Ctrl-C must hold even if recording it fails.
+                self.dispatcher.alarm = error
             stopped = isinstance(error, CancelledInUi)
             state = (Cancelled if stopped else Failed)(message=str(error))
             raise

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 
 import prefect
@@ -88,7 +89,8 @@ def _side_by_side(
     width = min(2 * sum(shared.services.cluster.capacity.values()), _MOST_AT_ONCE)
     with ThreadPoolExecutor(width) as threads:
         try:
-            futures = [threads.submit(copy_context().run, guarded, *x) for x in enumerate(points)]
+            calls = (partial(guarded, rank, point) for rank, point in enumerate(points))
+            futures = [threads.submit(copy_context().run, call) for call in calls]
             for future in as_completed(futures):
                 yield future.result()
         except BaseException as error:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = ["harness"]
+collect_ignore = ["hooks"]
 os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

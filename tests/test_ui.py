@@ -1,4 +1,4 @@
-"""The Prefect UI, in headless Chromium. With SCREENSHOT=FILE set, one view is saved there."""
+"""The Prefect UI, in headless Chromium."""
 
 import os
 import re
@@ -76,9 +76,6 @@ def test_a_sweep_is_seen_while_it_runs_and_after_its_server_has_gone(desk, brows
     page.get_by_role("tab", name="Task Runs").click()
     for name in [*(f"fit spin {site}" for site in range(4)), "chain 0", "chain 1"]:
         expect(page.get_by_role("link", name=name, exact=True)).to_be_visible()
-    if file := os.environ.get("SCREENSHOT"):
-        page.wait_for_timeout(3000)
-        page.screenshot(path=file)
     page.get_by_role("tab", name="Logs").click()
     expect(page.get_by_text("Worker local/").first).to_be_visible()
 
