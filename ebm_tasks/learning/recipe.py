@@ -23,7 +23,7 @@ class Recipe:
     epochs: int | None = None
     """By default `usual_epochs`: fewer for very many shots, and more to reach `least_steps`."""
     usual_epochs: int = 5
-    least_steps: int = 600
+    least_steps: int = 400
 
     def overridden_by(self, spec: NetSpec) -> "Recipe":
         given = spec.model_dump(include={field.name for field in fields(self)}, exclude_none=True)

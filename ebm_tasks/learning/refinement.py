@@ -15,7 +15,7 @@ from ebm_tasks.shots import Shots
 # Plain Adam at a low rate moves the well-determined directions first, and so adds the least noise.
 _ROUND = Recipe(optimiser="adam", rate=5e-4, weight_decay=0, usual_epochs=1, least_steps=90)
 _MOST_ROUNDS = 6
-_SUPPORTED_BY = 2.0
+_SUPPORTED_BY = 2.3
 """Standard errors of held-out gain that a spin needs to leave the shared net at all."""
 
 
@@ -33,7 +33,9 @@ def refine(
     Two copies train on one half of the shots each and are judged on the other, so every shot both
     teaches and tests. Rounds go on while they gain, and the result is the mean of the copies.
     """
-    recipe = replace(_ROUND, objective=objective)
+    # Fewer shots reveal only larger departures, which need longer steps.
+    stride = np.clip(np.sqrt(100_000 / len(shots)), 1, 5)
+    recipe = replace(_ROUND, objective=objective, rate=_ROUND.rate * float(stride))
     trainer = Trainer(net, shots, np.array(sites)[:, None], recipe, device)
     rng = seeds.stream(seed, "refine")
     folds, is_exact = shots.folds(2, rng), shots.probabilities is not None
