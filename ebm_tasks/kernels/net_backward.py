@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from ebm_tasks.kernels.lanes import LANES
 from ebm_tasks.kernels.net import LEAST_PROBABILITY, Net
-from ebm_tasks.kernels.net_forward import embed_all, evaluate, squash
-from ebm_tasks.kernels.products import BLOCK, LANES, add_outer_sums, multiply
+from ebm_tasks.kernels.net_forward import embed_all, evaluate, squash, workspace
+from ebm_tasks.kernels.products import BLOCK, add_outer_sums, multiply
 from ebm_tasks.kernels.vector_math import exp, f32, kernel, log, softmax
 
 
@@ -13,26 +14,27 @@ def objective(
     energies: np.ndarray, seen: np.ndarray, screening: bool, mass: np.ndarray, losses: np.ndarray
 ) -> np.ndarray:
     """Add each shot's loss to `losses`; return the slope of mass * loss along the energies."""
-    n_outcomes = len(energies)
+    n_outcomes, size = energies.shape
     own, slopes = np.zeros(BLOCK, f32), np.empty_like(energies)
     for a in range(n_outcomes):
         centre = f32(1 / n_outcomes if screening else 0)
-        for w in range(BLOCK):
+        for w in range(size):
             own[w] += (f32(seen[w] == np.uint8(a)) - centre) * energies[a, w]
     factor = np.empty(BLOCK, f32)
     if screening:
         slopes[:] = 1 / n_outcomes
-        for w in range(BLOCK):
+        for w in range(size):
             loss = exp(-own[w])
             losses[w] += loss
             factor[w] = mass[w] * loss
     else:
-        softmax(energies, slopes, factor)
-        for w in range(BLOCK):
-            losses[w] += factor[w] - own[w]
+        norms = np.empty((2, size), f32)
+        softmax(energies, slopes, norms)
+        for w in range(size):
+            losses[w] += norms[0, w] - log(norms[1, w]) - own[w]
             factor[w] = mass[w]
     for a in range(n_outcomes):
-        for w in range(BLOCK):
+        for w in range(size):
             slopes[a, w] = factor[w] * (slopes[a, w] - f32(seen[w] == np.uint8(a)))
     return slopes
 
@@ -43,24 +45,25 @@ def back_through_output(
 ) -> np.ndarray:
     if not len(net.born):
         return slopes
+    size = field.shape[1]
     norm, scale = squash(field)
     floor = log(f32(1.01 * LEAST_PROBABILITY))
     result, radial = np.zeros_like(field), np.zeros(BLOCK, f32)
     for a in range(len(energies)):
-        for w in range(BLOCK):
+        for w in range(size):
             slopes[a, w] *= f32(energies[a, w] > floor) * exp(-energies[a, w])
         for c in range(len(field)):
             along = net.born[a, c + 1]
-            for w in range(BLOCK):
+            for w in range(size):
                 result[c, w] += along * slopes[a, w]
     for c in range(len(field)):
-        for w in range(BLOCK):
+        for w in range(size):
             radial[w] += field[c, w] * result[c, w]
-    for w in range(BLOCK):
+    for w in range(size):
         square = norm[w] * norm[w]
         radial[w] *= (f32(1) - scale[w] * scale[w] * square - scale[w]) / square
     for c in range(len(field)):
-        for w in range(BLOCK):
+        for w in range(size):
             result[c, w] = scale[w] * result[c, w] + radial[w] * field[c, w]
     return result
 
@@ -87,7 +90,7 @@ def back_through_layers(
         add_outer_sums(upstream, inputs, partial_sums[end:bias].reshape(fan_out, -1))
         if layer > 1:
             # The inputs have served their purpose, so their rows take the next slopes.
-            multiply(weights[end:bias].reshape(fan_out, fan_in).T, upstream, inputs)
+            multiply(weights[end:bias].reshape(fan_out, fan_in).T, upstream, inputs, None)
             upstream = inputs
             flat, slope = upstream.ravel(), slopes[row : row + fan_in].ravel()
             for k in range(len(flat)):
@@ -110,8 +113,8 @@ def losses(
     Unless it is empty, `gradient` is set to that of the sum over rows of mass * loss.
     """
     result = np.zeros(len(rows) + BLOCK, f32)
-    state, block_mass = np.zeros((outcomes.shape[1], BLOCK), np.uint8), np.empty(BLOCK, f32)
-    units = np.empty((net.widths.sum(), BLOCK), f32)
+    state, embedded, units = workspace(net)
+    block_mass = np.empty(BLOCK, f32)
     slopes = np.empty((len(units) if len(gradient) else 0, BLOCK), f32)
     partial_sums = np.zeros((len(gradient), LANES), f32)
     for start in range(0, len(rows), BLOCK):
@@ -119,8 +122,8 @@ def losses(
         for w, shot in enumerate(rows[start : start + BLOCK]):
             block_mass[w] = mass[shot]
             for site in range(len(state)):
-                state[site, w] = outcomes[shot, site]
-        embedded = embed_all(net, state, 0)
+                state[site, np.uintp(w)] = outcomes[np.uintp(shot), site]
+        embed_all(net, state, embedded)
         for site in sites:
             local = evaluate(net, weights, site, embedded, units, slopes)
             upstream = objective(local, state[site], screening, block_mass, result[start:])

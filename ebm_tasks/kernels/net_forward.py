@@ -1,57 +1,63 @@
 """The nets on a CPU: local energies and Gibbs sweeps.
 
 Work goes in blocks of walkers that fit the cache, held as (feature, walker), so that each layer is
-one product and every other loop runs along the walkers.
+one product and every other loop runs along the walkers. Those loops read their length from an
+array: given a constant, the compiler unrolls a short loop and no longer vectorises it.
 """
 
 import numpy as np
 
 from ebm_tasks.kernels.net import LEAST_PROBABILITY, SOFTENING, Net
-from ebm_tasks.kernels.products import BLOCK, multiply
-from ebm_tasks.kernels.vector_math import copy, draw, exp, f32, kernel, log
+from ebm_tasks.kernels.products import BLOCK, look_up, multiply, scale_row
+from ebm_tasks.kernels.swish import swish
+from ebm_tasks.kernels.vector_math import bare_kernel, copy, draw_using, exp, f32, kernel, log
+
+
+@bare_kernel
+def embed_all(net: Net, block: np.ndarray, embedded: np.ndarray) -> None:
+    """A (site, BLOCK) state as (site, component, BLOCK)."""
+    for site in range(len(block)):
+        look_up(net.embedding, block, embedded, site)
 
 
 @kernel
-def embed(net: Net, outcomes: np.ndarray, embedded: np.ndarray) -> None:
-    """One site's (walker,) outcomes as (component, walker)."""
-    for c in range(len(embedded)):
-        for a in range(net.embedding.shape[1]):
-            value, label = net.embedding[c, a], np.uint8(a)
-            for w in range(len(outcomes)):
-                embedded[c, w] = value if outcomes[w] == label else embedded[c, w]
+def workspace(net: Net) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A block's state, its embedding, and the rows of all layers."""
+    block = np.zeros((len(net.near), BLOCK), np.uint8)
+    embedded = np.empty((len(block), len(net.embedding), BLOCK), f32)
+    return block, embedded, np.empty((net.widths.sum(), BLOCK), f32)
 
 
-@kernel
-def embed_all(net: Net, state: np.ndarray, start: int) -> np.ndarray:
-    """A block of walkers; zeros stand in for any past the last."""
-    embedded = np.zeros((len(state), len(net.embedding), BLOCK), f32)
+@bare_kernel
+def load_block(
+    net: Net, state: np.ndarray, start: int, block: np.ndarray, embedded: np.ndarray
+) -> None:
+    """The walkers from `start` on. Past the last, `block` keeps what it held."""
     for site in range(len(state)):
-        embed(net, state[site, start : start + BLOCK], embedded[site])
-    return embedded
+        copy(state[site, start : start + BLOCK], block[site, : state.shape[1] - start])
+    embed_all(net, block, embedded)
 
 
-@kernel
+@bare_kernel
 def gather_inputs(net: Net, site: int, embedded: np.ndarray, units: np.ndarray) -> None:
-    n_sites, n_components, _ = embedded.shape
+    n_sites, n_components, size = embedded.shape
     row = 0
     for other in net.near[site]:
-        source, present = max(other, 0), f32(other >= 0)
         for c in range(n_components):
-            for w in range(BLOCK):
-                units[row, w] = present * embedded[source, c, w]
+            scale_row(embedded, units, max(other, 0), c, row, f32(other >= 0))
             row += 1
     n_pools = net.far.shape[1]
     if n_pools:
         pooled = units[row : row + n_pools * n_components].reshape(n_pools, -1)
-        multiply(net.far[site], embedded.reshape(n_sites, -1), pooled)
+        multiply(net.far[site], embedded.reshape(n_sites, -1), pooled, None)
         row += n_pools * n_components
     for mark in net.marks[site]:
-        for w in range(BLOCK):
+        for w in range(size):
             units[row, w] = mark
         row += 1
 
 
-@kernel
+@bare_kernel
 def run_layers(net: Net, weights: np.ndarray, units: np.ndarray, slopes: np.ndarray) -> None:
     """Fill in the rows of `units` after the inputs, and the swish's `slopes` if it has rows."""
     row = start = 0
@@ -61,34 +67,21 @@ def run_layers(net: Net, weights: np.ndarray, units: np.ndarray, slopes: np.ndar
         start += fan_out * fan_in
         row += fan_in
         out = units[row : row + fan_out]
-        multiply(matrix, units[row - fan_in : row], out)
-        for unit in range(fan_out):
-            bias = weights[start + unit]
-            if layer == len(net.widths) - 1:
-                for w in range(BLOCK):
-                    out[unit, w] += bias
-            elif len(slopes):
-                slope = slopes[row + unit]
-                for w in range(BLOCK):
-                    z = out[unit, w] + bias
-                    gate = f32(1) / (f32(1) + exp(-z))
-                    out[unit, w] = z * gate
-                    slope[w] = gate + z * gate * (f32(1) - gate)
-            else:
-                for w in range(BLOCK):
-                    z = out[unit, w] + bias
-                    out[unit, w] = z / (f32(1) + exp(-z))
+        multiply(matrix, units[row - fan_in : row], out, weights[start:])
+        if layer < len(net.widths) - 1:
+            swish(out, slopes[row:])
         start += fan_out
 
 
 @kernel
 def squash(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """|v| and tanh|v| / |v| for each walker."""
-    norm, scale = np.full(BLOCK, SOFTENING, f32), np.empty(BLOCK, f32)
+    size = field.shape[1]
+    norm, scale = np.full(size, SOFTENING, f32), np.empty(size, f32)
     for c in range(len(field)):
-        for w in range(BLOCK):
+        for w in range(size):
             norm[w] += field[c, w] * field[c, w]
-    for w in range(BLOCK):
+    for w in range(size):
         norm[w] = np.sqrt(norm[w])
         decay = exp(f32(-2) * norm[w])
         scale[w] = (f32(1) - decay) / ((f32(1) + decay) * norm[w])
@@ -100,14 +93,15 @@ def output_energies(net: Net, output: np.ndarray) -> np.ndarray:
     if not len(net.born):
         return output
     _, scale = squash(output)
-    energies = np.zeros((len(net.born), BLOCK), f32)
+    size = len(scale)
+    energies = np.zeros((len(net.born), size), f32)
     for a in range(len(energies)):
         for c in range(len(output)):
             along = net.born[a, c + 1]
-            for w in range(BLOCK):
+            for w in range(size):
                 energies[a, w] += along * output[c, w]
         offset = net.born[a, 0]
-        for w in range(BLOCK):
+        for w in range(size):
             energies[a, w] = log(max(offset + scale[w] * energies[a, w], f32(LEAST_PROBABILITY)))
     return energies
 
@@ -130,12 +124,27 @@ def evaluate(
 def energies(net: Net, weights: np.ndarray, site: int, state: np.ndarray) -> np.ndarray:
     """One site's (outcome, walker) energies in a (site, walker) state."""
     result = np.empty((net.embedding.shape[1], state.shape[1]), f32)
-    units = np.empty((net.widths.sum(), BLOCK), f32)
+    block, embedded, units = workspace(net)
     for start in range(0, state.shape[1], BLOCK):
-        block = evaluate(net, weights, site, embed_all(net, state, start), units, units[:0])
-        for a in range(len(block)):
-            copy(block[a], result[a, start : start + BLOCK])
+        load_block(net, state, start, block, embedded)
+        local = evaluate(net, weights, site, embedded, units, units[:0])
+        for a in range(len(local)):
+            copy(local[a], result[a, start : start + BLOCK])
     return result
+
+
+@bare_kernel
+def keep(
+    block: np.ndarray,
+    probabilities: np.ndarray,
+    site: int,
+    start: int,
+    state: np.ndarray,
+    result: np.ndarray,
+) -> None:
+    copy(block[site], state[site, start : start + BLOCK])
+    for a in range(len(probabilities)):
+        copy(probabilities[a], result[site, a, start : start + BLOCK])
 
 
 @kernel
@@ -143,15 +152,17 @@ def sweep(net: Net, weights: np.ndarray, state: np.ndarray, uniforms: np.ndarray
     """Update each site of `state` in turn; return the (site, outcome, walker) probabilities."""
     n_sites, n_walkers = state.shape
     result = np.empty((n_sites, net.embedding.shape[1], n_walkers), f32)
-    units = np.empty((net.widths.sum(), BLOCK), f32)
-    probabilities = np.empty((result.shape[1], BLOCK), f32)
+    block, embedded, units = workspace(net)
+    probabilities, scratch = np.empty((result.shape[1], BLOCK), f32), np.empty((2, BLOCK), f32)
+    output, no_slopes = units[len(units) - net.widths[-1] :], units[:0]
     for start in range(0, n_walkers, BLOCK):
-        embedded = embed_all(net, state, start)
+        load_block(net, state, start, block, embedded)
         for site in range(n_sites):
-            local = evaluate(net, weights[site], site, embedded, units, units[:0])
-            outcomes = state[site, start : start + BLOCK]
-            draw(local, uniforms[site, start : start + BLOCK], probabilities, outcomes)
-            embed(net, outcomes, embedded[site])
-            for a in range(len(probabilities)):
-                copy(probabilities[a], result[site, a, start : start + BLOCK])
+            gather_inputs(net, site, embedded, units)
+            run_layers(net, weights[site], units, no_slopes)
+            local = output_energies(net, output) if len(net.born) else output
+            chances = uniforms[site, start : start + BLOCK]
+            draw_using(scratch, local, chances, probabilities, block[site])
+            keep(block, probabilities, site, start, state, result)
+            look_up(net.embedding, block, embedded, site)
     return result

@@ -7,67 +7,42 @@ products keep a tile of the result in vector registers and read the operands whe
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ebm_tasks.kernels.vector_math import kernel
+from ebm_tasks.kernels.lanes import LANES, Emitter
+from ebm_tasks.kernels.vector_math import bare_kernel
 
 BLOCK = 64
 """Walkers, or shots, that the kernels work on at a time."""
-LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
-_FAST = ("fast",)
-
-
-class _Matrices:
-    """Emits reads and writes of an intrinsic's leading arguments, which are 2D arrays."""
-
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
-        self.arrays = [
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:3], arguments, strict=False)
-        ]
-        self.context, self.kinds = context, signature.args
-
-    def at(self, which: int, row: Any, column: Any, element: Any = None) -> Any:
-        pointer = cgutils.get_item_pointer(
-            self.context, self.builder, self.kinds[which], self.arrays[which], [row, column]
-        )
-        return self.builder.bitcast(pointer, element.as_pointer()) if element else pointer
-
-    def size(self, which: int, axis: int) -> Any:
-        return self.builder.extract_value(self.arrays[which].shape, axis)
-
-    def following(self, index: Any, count: int) -> list[Any]:
-        return [self.builder.add(index, index.type(step)) for step in range(count)]
-
-    def add_product(self, total: Any, left: Any, right: Any) -> None:
-        product = self.builder.fmul(left, right, flags=_FAST)
-        self.builder.store(self.builder.fadd(self.builder.load(total), product, flags=_FAST), total)
 
 
 @intrinsic(prefer_literal=True)
-def _row_tile(_: Any, a: Any, b: Any, out: Any, row: Any, column: Any, rows: Any) -> Any:
-    """`rows` rows and two registers' worth of columns of out = a @ b."""
+def _product_rows(_: Any, a: Any, b: Any, out: Any, bias: Any, row: Any, rows: Any) -> Any:
+    """`rows` rows of `multiply`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        m = _Matrices(context, builder, signature, arguments)
-        vector = ir.VectorType(ir.FloatType(), 2 * LANES)
-        first_lane = ir.VectorType(ir.IntType(32), 2 * LANES)(None)
-        indices, start = m.following(arguments[3], rows.literal_value), arguments[4]
-        totals = [cgutils.alloca_once_value(builder, vector(None)) for _ in indices]
-        with cgutils.for_range(builder, m.size(0, 1)) as inner:
-            right = builder.load(m.at(1, inner.index, start, vector), align=4)
-            for index, total in zip(indices, totals, strict=True):
-                left = builder.load(m.at(0, index, inner.index))
-                left = builder.insert_element(vector(None), left, ir.IntType(32)(0))
-                m.add_product(total, builder.shuffle_vector(left, left, first_lane), right)
-        for index, total in zip(indices, totals, strict=True):
-            builder.store(builder.load(total), m.at(2, index, start, vector), align=4)
+        m = Emitter(context, builder, signature, arguments)
+        # Eight to twelve registers of sums keep the multipliers from waiting.
+        vector = ir.VectorType(ir.FloatType(), LANES * (2 if rows.literal_value > 3 else 4))
+        indices, count = m.following(arguments[4], rows.literal_value), arguments[4].type
+        totals = {index: cgutils.alloca_once(builder, vector) for index in indices}
+        columns = count(0), m.size(1, 1), count(vector.count)
+        with cgutils.for_range_slice(builder, *columns) as (start, _):
+            for index, total in totals.items():
+                first = ir.FloatType()(0) if bias == types.none else builder.load(m.at(3, index))
+                builder.store(m.spread(first, vector), total)
+            with cgutils.for_range(builder, m.size(0, 1)) as inner:
+                right = m.load(vector, 1, inner.index, start)
+                for index, total in totals.items():
+                    left = m.spread(builder.load(m.at(0, index, inner.index)), vector)
+                    m.add_product(total, left, right)
+            for index, total in totals.items():
+                m.store(builder.load(total), 2, index, start)
 
-    return types.void(a, b, out, types.intp, types.intp, rows), emit
+    return types.void(a, b, out, bias, types.intp, rows), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -75,48 +50,82 @@ def _dot_tile(_: Any, a: Any, b: Any, out: Any, i: Any, j: Any, rows: Any, colum
     """`rows` by `columns` entries of `add_outer_sums`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        m = _Matrices(context, builder, signature, arguments)
+        m = Emitter(context, builder, signature, arguments)
         vector = ir.VectorType(ir.FloatType(), LANES)
         lefts = m.following(arguments[3], rows.literal_value)
         rights = m.following(arguments[4], columns.literal_value)
         cells = [(left, right) for left in lefts for right in rights]
         zero, step = arguments[3].type(0), arguments[3].type(LANES)
-        targets = [m.at(2, left, builder.mul(right, step), vector) for left, right in cells]
-        totals = [cgutils.alloca_once_value(builder, builder.load(t, align=4)) for t in targets]
+        targets = [(2, left, builder.mul(right, step)) for left, right in cells]
+        totals = [cgutils.alloca_once_value(builder, m.load(vector, *t)) for t in targets]
         with cgutils.for_range_slice(builder, zero, zero.type(BLOCK), step) as (start, _):
             for (left, right), total in zip(cells, totals, strict=True):
-                m.add_product(
-                    total,
-                    builder.load(m.at(0, left, start, vector), align=4),
-                    builder.load(m.at(1, right, start, vector), align=4),
-                )
+                factors = m.load(vector, 0, left, start), m.load(vector, 1, right, start)
+                m.add_product(total, *factors)
         for target, total in zip(targets, totals, strict=True):
-            builder.store(builder.load(total), target, align=4)
+            m.store(builder.load(total), *target)
 
     return types.void(a, b, out, types.intp, types.intp, rows, columns), emit
 
 
-@kernel
-def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out = a @ b, where b and out are contiguous, with a multiple of BLOCK columns."""
+@intrinsic
+def scale_row(_: Any, source: Any, target: Any, site: Any, c: Any, row: Any, factor: Any) -> Any:
+    """target[row] = factor * source[site, c], for rows of BLOCK."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        m = Emitter(context, builder, signature, arguments)
+        vector, zero = ir.VectorType(ir.FloatType(), BLOCK), arguments[2].type(0)
+        values = m.load(vector, 0, *arguments[2:4], zero)
+        m.store(builder.fmul(values, m.spread(arguments[5], vector)), 1, arguments[4], zero)
+
+    return types.void(source, target, types.intp, types.intp, types.intp, types.float32), emit
+
+
+@intrinsic
+def look_up(_: Any, table: Any, labels: Any, out: Any, site: Any) -> Any:
+    """out[site] = table[:, labels[site]], for rows of BLOCK bytes in `labels`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        m = Emitter(context, builder, signature, arguments)
+        site, count = arguments[3], arguments[3].type
+        kinds = ir.FloatType(), ir.IntType(8), ir.IntType(32)
+        floats, narrow, wide = (ir.VectorType(kind, 4 * LANES) for kind in kinds)
+        found = cgutils.alloca_once(builder, floats)
+        for start in map(count, range(0, BLOCK, floats.count)):
+            seen = builder.zext(builder.load(m.at(1, site, start, vector=narrow), align=1), wide)
+            with cgutils.for_range(builder, m.size(0, 0)) as row:
+                builder.store(m.spread(builder.load(m.at(0, row.index, count(0))), floats), found)
+                with cgutils.for_range(builder, m.size(0, 1), start=count(1)) as label:
+                    wanted = m.spread(builder.trunc(label.index, wide.element), wide)
+                    value = m.spread(builder.load(m.at(0, row.index, label.index)), floats)
+                    is_it = builder.icmp_signed("==", seen, wanted)
+                    builder.store(builder.select(is_it, value, builder.load(found)), found)
+                m.store(builder.load(found), 2, site, row.index, start)
+
+    return types.void(table, labels, out, types.intp), emit
+
+
+@bare_kernel
+def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
+    """out = a @ b + bias, where b and out are contiguous, with a multiple of BLOCK columns."""
     row = 0
     while row < len(a):
-        # Five or six rows fill the registers; fewer leave the multipliers waiting.
         left = len(a) - row
-        rows = 5 if left % 5 == 0 else 6 if left >= 6 else 3 if left >= 3 else 1
-        for column in range(0, b.shape[1], 2 * LANES):
-            if rows == 6:
-                _row_tile(a, b, out, row, column, 6)
-            elif rows == 5:
-                _row_tile(a, b, out, row, column, 5)
-            elif rows == 3:
-                _row_tile(a, b, out, row, column, 3)
-            else:
-                _row_tile(a, b, out, row, column, 1)
+        rows = 5 if left % 5 == 0 else 6 if left >= 6 else 1 if left < 3 else left
+        if rows == 6:
+            _product_rows(a, b, out, bias, row, 6)
+        elif rows == 5:
+            _product_rows(a, b, out, bias, row, 5)
+        elif rows == 4:
+            _product_rows(a, b, out, bias, row, 4)
+        elif rows == 3:
+            _product_rows(a, b, out, bias, row, 3)
+        else:
+            _product_rows(a, b, out, bias, row, 1)
         row += rows
 
 
-@kernel
+@bare_kernel
 def add_outer_sums(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
     """out += a @ b.T, where a and b are contiguous, with BLOCK columns.
 

@@ -1,9 +1,14 @@
 """Single-precision functions that the compiler can vectorise, which libm's prevent."""
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
+kernel = njit(**_OPTIONS)
+bare_kernel = njit(**_OPTIONS, _nrt=False)
+"""For kernels that neither make nor return an array: it spares the counting of references."""
 f32 = np.float32
 
 
@@ -11,7 +16,7 @@ f32 = np.float32
 def exp(x: float) -> float:
     """To 3e-7 of the result for small x; the argument is clipped at 60."""
     twos = min(max(x, f32(-60)), f32(60)) * f32(1.4426950409)
-    whole = np.floor(twos + f32(0.5))
+    whole = np.rint(twos)
     t = (twos - whole) * f32(0.6931471806)
     series = f32(1 / 24) + t * (f32(1 / 120) + t * f32(1 / 720))
     series = f32(1) + t * (f32(1) + t * (f32(0.5) + t * (f32(1 / 6) + t * series)))
@@ -30,33 +35,56 @@ def log(x: float) -> float:
     return t * series + f32(twos) * f32(0.6931471806)
 
 
-@kernel
+@bare_kernel
 def copy(source: np.ndarray, target: np.ndarray) -> None:
     """Fill `target` from the start of `source`; numba's slice assignment is far slower."""
     for w in range(len(target)):
         target[w] = source[w]
 
 
-@kernel
-def softmax(energies: np.ndarray, probabilities: np.ndarray, log_norm: np.ndarray) -> None:
-    """Over the first axis of (outcome, walker) arrays."""
+@bare_kernel
+def softmax(energies: np.ndarray, probabilities: np.ndarray, norms: np.ndarray) -> None:
+    """Over the first axis of (outcome, walker) arrays.
+
+    `norms` is (2, walker), and takes the largest energy and the probability that goes with it.
+    """
     n_outcomes, n_walkers = energies.shape
-    total = np.zeros(n_walkers, f32)
+    largest, total = norms[0], norms[1]
     for w in range(n_walkers):
-        log_norm[w] = energies[0, w]
+        largest[w], total[w] = energies[0, w], 0
     for a in range(1, n_outcomes):
         for w in range(n_walkers):
-            log_norm[w] = max(log_norm[w], energies[a, w])
+            largest[w] = max(largest[w], energies[a, w])
     for a in range(n_outcomes):
         for w in range(n_walkers):
-            probabilities[a, w] = exp(energies[a, w] - log_norm[w])
+            probabilities[a, w] = exp(energies[a, w] - largest[w])
             total[w] += probabilities[a, w]
     for w in range(n_walkers):
-        log_norm[w] += log(total[w])
         total[w] = f32(1) / total[w]
     for a in range(n_outcomes):
         for w in range(n_walkers):
             probabilities[a, w] *= total[w]
+
+
+@bare_kernel
+def draw_using(
+    scratch: np.ndarray,
+    energies: np.ndarray,
+    uniforms: np.ndarray,
+    probabilities: np.ndarray,
+    outcomes: np.ndarray,
+) -> None:
+    """`draw`, with two rows of `scratch` as wide as the energies."""
+    softmax(energies, probabilities, scratch)
+    below, passed = scratch[0], scratch[1]
+    for w in range(len(uniforms)):
+        below[w] = passed[w] = 0
+    for a in range(len(energies) - 1):
+        for w in range(len(uniforms)):
+            below[w] += probabilities[a, w]
+            passed[w] += f32(1) if uniforms[w] >= below[w] else f32(0)
+    for w in range(len(uniforms)):
+        outcomes[w] = np.int32(passed[w])
 
 
 @kernel
@@ -64,11 +92,4 @@ def draw(
     energies: np.ndarray, uniforms: np.ndarray, probabilities: np.ndarray, outcomes: np.ndarray
 ) -> None:
     """The heat-bath update of one site: fills in `probabilities` and the drawn `outcomes`."""
-    below = np.empty(energies.shape[1], f32)
-    softmax(energies, probabilities, below)
-    below[:] = 0
-    outcomes[:] = 0
-    for a in range(len(energies) - 1):
-        for w in range(len(uniforms)):
-            below[w] += probabilities[a, w]
-            outcomes[w] += np.uint8(uniforms[w] >= below[w])
+    draw_using(np.empty((2, energies.shape[1]), f32), energies, uniforms, probabilities, outcomes)
