@@ -1,6 +1,7 @@
 """The pipeline in this process, for notebooks and scripts: no server, no cluster, no files."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from ebm_tasks.io.zarr_store import read_record
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.model import Model
 from ebm_tasks.povm import POVM
+from ebm_tasks.report.words import NOT_CONVERGED
 from ebm_tasks.shots import Shots, check_size
 from ebm_tasks.specs import LearnSpec, RunSpec, validate
 from ebm_tasks.specs.runs import MeasureSpec
@@ -25,21 +27,25 @@ def simulate(
     povm: POVM | str = "tetrahedral",
     shots: float = 100_000,
     seed: int = 0,
-    lattice: str = "complete",
+    lattice: str | None = None,
 ) -> Shots:
     """Measure a state. ``shots=math.inf`` gives its exact distribution.
 
     `state` is a dictionary like a spec's [state] table, or else a state vector, a density matrix or
-    a quimb MPS, whose geometry `lattice` tells.
+    a quimb MPS. `lattice` is the geometry that the shots carry: by default the table's, or none.
     """
     measure = validate(MeasureSpec, {"shots": shots})
+    seed = validate(LearnSpec, {"seed": seed}).seed
     effects = read_povm(povm, seed)
     if isinstance(state, Mapping) and isinstance(povm, str):
         values = {"seed": seed, "state": state, "measure": {"povm": povm, "shots": shots}}
         spec = Inputs.read(validate(RunSpec, values)).spec
         memory = Memory(spec)
         pipeline.execute(memory, pipeline.simulation(spec), in_threads())
-        return Shots.from_record(memory.read(steps.SHOTS))
+        record = memory.read(steps.SHOTS)
+        if lattice:
+            record |= Lattice.parse(lattice, record["outcomes"].shape[1]).to_record()
+        return Shots.from_record(record)
     prepared: states.State
     if isinstance(state, Mapping):
         table = validate(RunSpec, {"state": state}).state
@@ -47,7 +53,8 @@ def simulate(
         sites, prepared = states.check(table, effects), states.prepare(table, effects)
     else:
         prepared = states.given(state)
-        sites = Lattice.parse(lattice, prepared.n_sites)
+        sites = Lattice.parse("complete", prepared.n_sites)
+    sites = Lattice.parse(lattice, sites.n_sites) if lattice else sites
     if math.isinf(measure.shots):
         return Shots.exact(prepared.probabilities(effects), effects, sites, "Simulated.")
     check_size(int(measure.shots), sites.n_sites)
@@ -70,6 +77,8 @@ def learn(
     energies.check(spec, shots.povm, shots.lattice, shots.n_measured)
     memory = Memory(spec, {steps.SHOTS: shots.to_record()})
     pipeline.execute(memory, [pipeline.learning(spec, shots.n_sites)], in_threads(device))
+    if memory.read(steps.MODEL).attrs["learning"].get("converged") is False:
+        warnings.warn(NOT_CONVERGED, RuntimeWarning, stacklevel=2)
     return Model(memory, device)
 
 

@@ -1,8 +1,12 @@
 """Pauli strings, weighted sums of them, and the table of all one- and two-site strings."""
 
+import cmath
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from numbers import Complex
+from typing import Any
 
 import numpy as np
 
@@ -32,11 +36,14 @@ def parse(observable: Observable, n_sites: int) -> PauliSum:
     {((0, 0), (1, 2)): 0.5, ((2, 1),): -1.0}
     """
     total: PauliSum = {}
-    for text, scale in ({observable: 1.0} if isinstance(observable, str) else observable).items():
-        if not np.isreal(scale) or not np.isfinite(scale):
+    scales: Mapping[str, Any] = {observable: 1.0} if isinstance(observable, str) else observable
+    for text, scale in scales.items():
+        if not isinstance(text, str):
+            raise InputError(f"Cannot read the key {text!r}. Keys are strings such as 'Z0 Z1'.")
+        if not isinstance(scale, Complex) or scale.imag or not cmath.isfinite(scale):
             raise InputError(f"The weight of {text!r} must be a finite real number, not {scale}.")
         for string, weight in _terms(text, n_sites):
-            total[string] = total.get(string, 0.0) + weight * float(np.real(scale))
+            total[string] = total.get(string, 0.0) + weight * complex(scale).real
     return total
 
 
@@ -52,7 +59,9 @@ def _terms(text: str, n_sites: int) -> Iterable[tuple[PauliString, float]]:
         factors = _FACTOR.findall(term["factors"])
         string = tuple(sorted((int(site), LETTERS.index(letter)) for letter, site in factors))
         check_sites([site for site, _ in string], n_sites, repr(text))
-        yield string, float(term["weight"] or 1) * (-1 if term["sign"] == "-" else 1)
+        if math.isinf(weight := float(term["weight"] or 1)):
+            raise InputError(f"The weights in {text!r} must be finite.")
+        yield string, -weight if term["sign"] == "-" else weight
         if (position := term.end()) == len(plain):
             return
 

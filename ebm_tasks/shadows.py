@@ -1,6 +1,7 @@
 """Direct estimates: dual operators averaged over the measured outcomes (classical shadows)."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 
@@ -54,6 +55,8 @@ def pair_sums(outcomes: np.ndarray, values: np.ndarray, mass: np.ndarray) -> np.
 
 
 def check_subsystem(sites: Sequence[int], n_sites: int, povm: POVM) -> None:
+    if np.array(sites, object).ndim != 1 or not all(isinstance(s, Integral) for s in sites):
+        raise InputError(f"A subsystem is a list of sites, such as [0, 1], not {sites!r}.")
     check_sites(sites, n_sites, f"The subsystem {list(sites)}")
     most = int(np.log(MAX_REDUCED_CELLS + 1) / np.log(max(len(povm), 4)))
     if not 1 <= len(sites) <= most:

@@ -60,3 +60,11 @@ def random_terms(n, reach, seed):
     for i, j in product(range(n), repeat=2):
         names += [f"{a}{i} {b}{j}" for a, b in product("XYZ", repeat=2) if 0 < j - i <= reach]
     return {name: float(rng.normal()) for name in names}
+
+
+def reduced(rho, sites):
+    """The state of `sites`, of which the first is the most significant bit."""
+    n = len(rho).bit_length() - 1
+    order = [*sites, *(site for site in range(n) if site not in sites)]
+    tensor = rho.reshape((2,) * 2 * n).transpose(*order, *np.add(order, n))
+    return np.einsum("arbr->ab", tensor.reshape((2 ** len(sites), 2 ** (n - len(sites))) * 2))
