@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from ebm_tasks.lattice import Lattice
     from ebm_tasks.model import Model
     from ebm_tasks.povm import POVM
+    from ebm_tasks.probing import probe
     from ebm_tasks.shots import Shots
 
 _HOMES = {
@@ -24,6 +25,7 @@ _HOMES = {
     "lattice": ("Lattice",),
     "model": ("Model",),
     "povm": ("POVM",),
+    "probing": ("probe",),
     "shots": ("Shots",),
 }
 __all__ = [
@@ -37,6 +39,7 @@ __all__ = [
     "TomographyError",
     "learn",
     "load",
+    "probe",
     "read_shots",
     "simulate",
 ]

@@ -98,7 +98,7 @@ class Model:
 
     def sample(self, n_shots: int, seed: int = 0) -> Shots:
         """New Gibbs draws. Those of one walker form a group, which their errors allow for."""
-        if n_shots != int(n_shots) or n_shots < 2:
+        if not float(n_shots).is_integer() or n_shots < 2:
             raise InputError(f"Draw a whole number of shots, at least 2, not {n_shots}.")
         n_shots, spec = int(n_shots), self.spec.sampling
         check_size(n_shots, self.shots.n_sites)
@@ -129,6 +129,9 @@ class Model:
         self, reference: Shots, draws: int | None = None, seed: int = 0
     ) -> metrics.TotalVariation:
         """From the reference's distribution: of the model itself, or of so many of its draws."""
+        alike = (reference.n_sites, len(reference.povm)) == (self.shots.n_sites, len(self.povm))
+        if not alike or not np.allclose(reference.povm.effects, self.povm.effects, atol=1e-4):
+            raise InputError("The reference must have the same sites and POVM as the model.")
         target = metrics.frequencies(reference)
         if draws is None:
             return metrics.total_variation(self.probabilities(), target, math.inf)

@@ -99,14 +99,16 @@ def from_quimb(mpo: Any, n_sites: int, povm: POVM) -> ChainOperator:
     mpo = mpo.fuse_multibonds().right_canonicalize()
     mpo.permute_arrays("ludr")
     unseen = [axis + 1 for axis in range(3) if axis not in povm.visible_axes]
-    matrices, left = [], 1
+    matrices, from_left = [], np.ones((1, 1))
     for site in range(n_sites):
-        tensor = np.asarray(mpo[site].data).reshape(left, 2, 2, -1)
+        tensor = np.asarray(mpo[site].data).reshape(from_left.shape[1], 2, 2, -1)
         along = np.einsum("ludr,pdu->plr", tensor, MATRICES / 2)
-        if np.abs(along[unseen]).max(initial=0) > 1e-9 * np.abs(along).max():
+        # A bond may have directions that nothing on its left feeds, and those may hold anything.
+        fed = from_left @ along
+        if np.abs(fed[unseen]).max(initial=0) > 1e-9 * np.abs(fed).max():
             raise InputError(f"Shots of the {povm.name} POVM do not determine this operator.")
         matrices.append(np.tensordot(povm.duals, along, 1))
-        left = tensor.shape[3]
+        from_left = np.linalg.qr(fed.reshape(-1, fed.shape[2]), mode="r")
     matrices[0] = matrices[0] * 10.0**mpo.exponent
     return ChainOperator(
         povm,

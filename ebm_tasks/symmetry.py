@@ -1,16 +1,20 @@
 """Symmetries of a state, as permutations of the sites and of a POVM's outcomes."""
 
+import math
 from collections.abc import Collection
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.pauli import PauliSum
 from ebm_tasks.povm import POVM
+from ebm_tasks.specs.models import Symmetry
 
-_SIGNS = {"flip": (1, 1, -1, -1), "conjugation": (1, 1, -1, 1)}
+NAMES = get_args(Symmetry)
+SIGNS = {"flip": (1, 1, -1, -1), "conjugation": (1, 1, -1, 1)}
 """What X on every qubit, and complex conjugation, do to I, X, Y and Z."""
 
 
@@ -23,6 +27,10 @@ class Move(NamedTuple):
     def __call__(self, state: np.ndarray) -> np.ndarray:
         return self.outcomes.take(state[self.sites])
 
+    @property
+    def is_identity(self) -> bool:
+        return all((images == np.arange(len(images))).all() for images in self)
+
 
 def group(names: Collection[str], povm: POVM, lattice: Lattice) -> list[Move]:
     """Every combination of the named symmetries, the identity first.
@@ -31,12 +39,32 @@ def group(names: Collection[str], povm: POVM, lattice: Lattice) -> list[Move]:
     """
     site_maps, outcome_maps = [np.arange(lattice.n_sites)], [np.arange(len(povm), dtype=np.uint8)]
     for name in sorted(set(names) - {"permutation"}):
-        if name in _SIGNS:
+        if name in SIGNS:
             outcome_maps = _joined(outcome_maps, [_relabelling(name, povm)])
         else:
             moves = translations(lattice) if name == "translation" else _reflections(lattice)
             site_maps = _joined(site_maps, moves)
     return [Move(*pair) for pair in product(site_maps, outcome_maps)]
+
+
+def generators(name: str, povm: POVM, lattice: Lattice) -> list[Move]:
+    """Moves whose products are all those of one symmetry."""
+    if name != "permutation":
+        return group([name], povm, lattice)
+    sites, outcomes = np.arange(lattice.n_sites), np.arange(len(povm), dtype=np.uint8)
+    return [Move(np.roll(sites, 1), outcomes), Move(np.r_[sites[:2][::-1], sites[2:]], outcomes)]
+
+
+def preserves(name: str, move: Move, terms: PauliSum) -> bool:
+    """Whether a move of the named symmetry leaves a Hamiltonian as it is."""
+    sites, signs = move.sites.tolist(), SIGNS.get(name, (1, 1, 1, 1))
+    return all(
+        math.isclose(
+            terms.get(tuple(sorted((sites[site], axis) for site, axis in string)), 0),
+            weight * math.prod(signs[axis + 1] for _, axis in string),
+        )
+        for string, weight in terms.items()
+    )
 
 
 def translations(lattice: Lattice) -> list[np.ndarray]:
@@ -56,7 +84,7 @@ def _reflections(lattice: Lattice) -> list[np.ndarray]:
 
 
 def _relabelling(name: str, povm: POVM) -> np.ndarray:
-    misses = np.abs(povm.coordinates[:, None] * _SIGNS[name] - povm.coordinates).max(axis=2)
+    misses = np.abs(povm.coordinates[:, None] * SIGNS[name] - povm.coordinates).max(axis=2)
     images = misses.argmin(axis=1)
     if misses.min(axis=1).max() > 1e-4 or len(set(images)) < len(povm):
         raise InputError(

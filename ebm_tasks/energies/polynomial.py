@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import scipy.linalg
@@ -56,7 +57,9 @@ def _fit(shots: Shots, spec: PolynomialSpec, seed: int, site: int) -> Record:
             basis, factors, site, state, shares, moves, screening, shots.n_measured
         )
 
-    state, mass = shots.outcomes.T.copy(), shots.mass.astype(float)
+    folds = shots.folds(_FOLDS, seeds.stream(seed, "couplings")).astype(np.uint8)
+    by_fold = np.argsort(folds, kind="stable")
+    state, mass = shots.outcomes.take(by_fold, axis=0).T.copy(), shots.mass[by_fold].astype(float)
     loss = loss_on(*_distinct(state, mass, len(shots.povm)))
     if spec.solver == "entropic":
         assert spec.radius is not None
@@ -69,10 +72,10 @@ def _fit(shots: Shots, spec: PolynomialSpec, seed: int, site: int) -> Record:
     # How far each fold of the shots pulls the fit. Their scatter is the coefficients' error.
     pulls = np.zeros((_FOLDS, len(solution.point)))
     if shots.probabilities is None:
-        folds, whole = shots.folds(_FOLDS, seeds.stream(seed, "couplings")), loss_on(state, mass)
-        for fold, pull in enumerate(pulls):
-            pull[:] = whole.value_and_gradient(solution.point, np.flatnonzero(folds == fold))[1]
-        pulls = scipy.linalg.cho_solve(scipy.linalg.cho_factor(loss.curvature()), pulls.T).T
+        hessian, whole = scipy.linalg.cho_factor(loss.curvature()), loss_on(state, mass)
+        ends = pairwise([0, *np.bincount(folds, minlength=_FOLDS).cumsum()])
+        slopes = [whole.value_and_gradient(solution.point, *fold)[1] for fold in ends]
+        pulls = scipy.linalg.cho_solve(hessian, np.transpose(slopes)).T
     fit = Record({"converged": solution.converged, "residual": solution.residual})
     fit.add("factors", "monomial factor", factors)
     fit.add("coefficients", "component monomial", solution.point.reshape(len(basis), -1))

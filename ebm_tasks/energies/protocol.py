@@ -11,12 +11,14 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
 
-class LocalEnergy(Protocol):
+class Conditionals(Protocol):
     """A learned model's conditionals. A state is (site, walker) outcomes, as contiguous bytes."""
 
     def energies(self, site: int, state: np.ndarray) -> np.ndarray:
         """(outcome, walker): the site's log-probabilities given the others, up to a constant."""
 
+
+class LocalEnergy(Conditionals, Protocol):
     def sweep(self, state: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """Redraw sites 0, 1, ... of `state` in place, using one uniform number for each entry.
 

@@ -18,6 +18,7 @@ from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import SymmetricSpec
 
 _SHOTS_OF_AN_EXACT_DISTRIBUTION = 1e15
+_MOST_LISTED_KEYS = 2**22
 
 
 def check(spec: SymmetricSpec, povm: POVM, lattice: Lattice) -> None:
@@ -57,6 +58,9 @@ class SymmetricEnergy:
     def __init__(self, model: Record, device: str) -> None:
         self.strides, self.classes = model["strides"], model["classes"]
         self.values = model["class_energies"]
+        self.by_key = None
+        if self.classes[-1] < _MOST_LISTED_KEYS:  # looking up is far quicker than searching
+            self.by_key = np.bincount(self.classes, self.values, self.classes[-1] + 2)
 
     def energies(self, site: int, state: np.ndarray) -> np.ndarray:
         return self._given(_keys(self.strides, state) - self.strides.take(state[site]))
@@ -72,6 +76,8 @@ class SymmetricEnergy:
 
     def _given(self, others: np.ndarray) -> np.ndarray:
         wanted = others + self.strides[:, None]
+        if self.by_key is not None:
+            return self.by_key.take(wanted, mode="clip")
         found = self.classes.searchsorted(wanted)
         is_seen = self.classes.take(found, mode="clip") == wanted
         return self.values.take(found, mode="clip") * is_seen

@@ -13,6 +13,8 @@ from ebm_tasks.shots import Shots
 _FOLDS = 32
 _FALSE_ALARMS = 0.01
 """For each of the three tests, over the whole table."""
+_CLEAR_LINKS = 4.0
+"""Links that noise chose would pool the rows that noise moved most, and fail a true model."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def failed_kinds(
     `z` is each row's misfit in combined errors. Rows are tested one by one, and those of one kind
     and distance also by their mean and by their mean square.
     """
-    distances = working_lattice(shots).distances
+    distances = working_lattice(shots, _CLEAR_LINKS).distances
     pools: dict[tuple[str, int], list[int]] = {}
     for row, string in enumerate(table.strings):
         pools.setdefault((kind_of(string), distances[string[0][0], string[-1][0]]), []).append(row)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ebm_tasks import seeds, shadows
-from ebm_tasks.energies.protocol import LocalEnergy
+from ebm_tasks.energies.protocol import Conditionals
 from ebm_tasks.errors import InputError, TomographyError
 from ebm_tasks.pauli import MATRICES, PairTable
 from ebm_tasks.shots import Shots
@@ -17,18 +17,23 @@ _SHOTS_FOR_TEMPERATURE = 4096
 _MOST_SWEEPS = 20_000
 
 
-def effective_temperature(energy: LocalEnergy, shots: Shots) -> float:
+def effective_temperature(energy: Conditionals, shots: Shots) -> float:
     """One over the rms strength of a spin's interactions: its local energy without the field."""
     state = shots.resample(_SHOTS_FOR_TEMPERATURE, seeds.stream(0, "temperature")).T.copy()
-    local = (energy.energies(site, state).astype(float) for site in range(shots.n_sites))
-    strength = math.sqrt(np.mean([(e - e.mean(axis=0)).var(axis=1).mean() for e in local]))
+    variances = []
+    for site, outcomes in enumerate(state):
+        # Weighing outcomes by their frequency keeps one that hardly occurs from deciding it.
+        shares = np.bincount(outcomes, minlength=len(shots.povm)) / len(outcomes)
+        local = energy.energies(site, state).astype(float)
+        variances.append(shares @ (local - shares @ local).var(axis=1))
+    strength = math.sqrt(np.mean(variances))
     return 1 / strength if strength > 1e-9 else math.inf
 
 
 def paper_errors(table: PairTable, misses: np.ndarray) -> list[float]:
     """The paper's metrics, for one and for two sites, from each row's distance to the truth.
 
-    With all three axes, the mean trace distance of reduced states; otherwise the mean absolute miss.
+    With all three axes, the mean trace distance of reduced states; else the mean absolute miss.
     """
     n, is_single = table.identity // 3, table.first == table.identity
     distances = [np.abs(misses[is_single]), np.abs(misses[~is_single])]
@@ -43,7 +48,7 @@ def paper_errors(table: PairTable, misses: np.ndarray) -> list[float]:
     return [float(each.mean()) for each in distances if len(each)]
 
 
-def stationary(energy: LocalEnergy, shots: Shots) -> np.ndarray:
+def stationary(energy: Conditionals, shots: Shots) -> np.ndarray:
     """The model's distribution without sampling: sweeps applied to that of the shots."""
     shape = outcome_shape(shots)
     state = np.indices(shape, np.uint8).reshape(len(shape), -1)
@@ -84,8 +89,6 @@ class TotalVariation:
 def total_variation(
     distribution: np.ndarray, reference: np.ndarray, draws: float
 ) -> TotalVariation:
-    if distribution.shape != reference.shape:
-        raise InputError("The reference must have the same sites and POVM as the model.")
     floor = 0.0
     if math.isfinite(draws):
         from scipy.stats import binom

@@ -12,12 +12,13 @@ _SHARE_OF_STRONGEST = 0.5
 _SHARE_OF_DETOUR = 0.8
 
 
-def working_lattice(shots: Shots) -> Lattice:
+def working_lattice(shots: Shots, margin: float = 0.0) -> Lattice:
     """The shots' lattice or, for ``complete``, the graph of their strongest direct links.
 
     A link's strength is the partial correlation of two sites given the rest. The graph is the
     strongest spanning tree, plus every link that is among the strongest at both of its ends and
-    that no stronger path through a third site explains.
+    that no stronger path through a third site explains. Unless its links stand `margin` standard
+    errors above the other pairs, the lattice stays complete.
     """
     if shots.lattice.kind != "complete" or shots.n_sites < 3:
         return shots.lattice
@@ -27,6 +28,10 @@ def working_lattice(shots: Shots) -> Lattice:
     detour = np.array([np.minimum(row, strength).max(axis=1) for row in strength])
     links &= strength > _SHARE_OF_DETOUR * detour
     links |= minimum_spanning_tree(np.triu(1 + strength.max() - strength, 1)).toarray() > 0
+    others = strength[np.triu(~(links | links.T), 1)]
+    noise = min(shots.n_measured, _ENOUGH_SHOTS) ** -0.5
+    if margin and len(others) and np.median(strength[links]) - np.median(others) < margin * noise:
+        return shots.lattice
     return Lattice.from_edges(map(tuple, np.argwhere(links).tolist()), shots.n_sites)
 
 

@@ -1,7 +1,7 @@
 """Both objectives for one spin's polynomial, which are convex in its coefficients."""
 
 from collections.abc import Iterator
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from ebm_tasks.symmetry import Move
 _PRIOR_PRECISION = 0.1
 """Of a Gaussian prior on each coefficient. Where an outcome never occurs, it keeps a minimum."""
 _LEAST_RIDGE = 1e-12
-_CURVATURE_PRODUCTS = 2e9
-_CELLS_AT_A_TIME = 2**22
+_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT, _GROWTH = 16_384, 50, 1.5
+_SHOTS_AT_A_TIME, _CELLS_AT_A_TIME = 2**15, 2**19
 
 
 class PolynomialLoss:
@@ -36,63 +36,75 @@ class PolynomialLoss:
         self.state, self.weights, self.moves = state, weights / len(moves), moves
         self.ridge = max(_PRIOR_PRECISION / n_shots, _LEAST_RIDGE)
         self.point = np.zeros(len(basis) * len(factors))
+        self._sample = max(_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT * len(self.point)) / len(moves)
+        self._bends = np.empty(len(weights))
+        """Each shot's share in the curvature at `point`."""
 
-    def _images(self, shots: slice | np.ndarray = slice(None)) -> Iterator[np.ndarray]:
-        state = np.ascontiguousarray(self.state[:, shots])
-        yield state
-        for move in self.moves[1:]:
+    def _images(self, state: np.ndarray) -> Iterator[np.ndarray]:
+        for move in self.moves:
             is_plain = (move.outcomes == np.arange(len(move.outcomes))).all()
             yield state[move.sites] if is_plain else move(state)
 
     def _local(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each shot's loss, its slope along the fields, and the energies' probabilities."""
+        """Each shot's loss, and its first and second derivatives along the fields."""
         coefficients = self.point.reshape(len(self.basis), -1)
         fields = monomials.fields(self.basis, self.factors, state, coefficients)
         seen = self.basis.take(state[self.site], axis=1)
         own = np.einsum("cw,cw->w", fields, seen)
         if self.screening:
             losses = np.exp(np.minimum(-own, 200))
-            return losses, -losses * seen, seen
-        energies = self.basis.T @ fields
+            slopes = -losses * seen
+            return losses, slopes, -slopes[:, None] * seen
+        energies = np.einsum("ca,cw->aw", self.basis, fields)
         top = energies.max(axis=0)
         chances = np.exp(energies - top)
         norm = chances.sum(axis=0)
         chances /= norm
-        return np.log(norm) + top - own, self.basis @ chances - seen, chances
+        mean = self.basis @ chances
+        covariance = (self.basis[:, None] * self.basis) @ chances - mean[:, None] * mean
+        return np.log(norm) + top - own, mean - seen, covariance
 
     def value_and_gradient(
-        self, point: np.ndarray, shots: slice | np.ndarray = slice(None)
+        self, point: np.ndarray, start: int = 0, stop: int | None = None
     ) -> tuple[float, np.ndarray]:
-        self.point, weights = point, self.weights[shots]
+        """The shots from `start` to `stop` contribute, and the prior."""
+        self.point, stop = point, len(self.weights) if stop is None else stop
         value, gradient = self.ridge * point @ point / 2, self.ridge * point
-        for state in self._images(shots):
-            losses, slopes, _ = self._local(state)
-            value += losses @ weights
-            gradient += monomials.moments(self.basis, self.factors, state, slopes * weights).ravel()
+        step = _SHOTS_AT_A_TIME // len(self.basis)
+        for part in (slice(first, min(first + step, stop)) for first in range(start, stop, step)):
+            weights, self._bends[part] = self.weights[part], 0
+            for state in self._images(self.state[:, part]):
+                losses, slopes, bends = self._local(state)
+                value += losses @ weights
+                gradient += monomials.moments(
+                    self.basis, self.factors, state, slopes * weights
+                ).flat
+                self._bends[part] += np.abs(bends.trace()) * weights
         return float(value), gradient
 
     def curvature(self) -> np.ndarray:
-        """From evenly spaced shots where all would cost too much; that only slows convergence."""
+        """At the last point, from a sample of the shots that grows with every call.
+
+        A rough Hessian only slows convergence, and a hard problem soon gets the exact one.
+        """
         size, n_components = len(self.point), len(self.basis)
-        enough = max(50 * size, _CURVATURE_PRODUCTS / size**2) / len(self.moves)
-        is_uniform = self.weights.min() == self.weights.max()
-        rows = np.arange(0, len(self.weights), max(1, int(len(self.weights) / enough * is_uniform)))
+        rows, weights = np.arange(len(self.weights)), self.weights
+        if (count := int(self._sample)) < len(rows):
+            below = self._bends.cumsum()
+            picks = below.searchsorted((np.arange(count) + 0.5) / count * below[-1])
+            rows, times = np.unique(picks, return_counts=True)
+            weights = weights[rows] * times * below[-1] / count / self._bends[rows]
+            self._sample *= _GROWTH
         blocks = np.zeros((n_components, len(self.factors)) * 2)
-        for part in np.array_split(rows, 1 + len(rows) * len(self.factors) // _CELLS_AT_A_TIME):
-            for state in self._images(part):
+        step = max(_CELLS_AT_A_TIME // len(self.factors), 2048)
+        for part in (slice(first, first + step) for first in range(0, len(rows), step)):
+            for state in self._images(self.state.take(rows[part], axis=1)):
                 values = monomials.table(self.basis, self.factors, state)
-                local = self._local_curvature(state) * self.weights[part]
+                bends = self._local(state)[2] * weights[part]
                 for c, d in combinations_with_replacement(range(n_components), 2):
-                    blocks[c, :, d] += (values * local[c, d]) @ values.T
-                    blocks[d, :, c] = blocks[c, :, d]
-        hessian = blocks.reshape(size, size) * (len(self.weights) / len(rows))
+                    blocks[c, :, d] += (values * bends[c, d]) @ values.T
+        for c, d in combinations(range(n_components), 2):
+            blocks[d, :, c] = blocks[c, :, d]
+        hessian = blocks.reshape(size, size)
         hessian.flat[:: size + 1] += self.ridge
         return hessian
-
-    def _local_curvature(self, state: np.ndarray) -> np.ndarray:
-        """(component, component, shot)"""
-        losses, _, detail = self._local(state)
-        if self.screening:
-            return losses * detail[:, None] * detail
-        mean = self.basis @ detail
-        return (self.basis[:, None] * self.basis) @ detail - mean[:, None] * mean

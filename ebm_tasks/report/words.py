@@ -7,6 +7,7 @@ from typing import Any
 from ebm_tasks.estimate import Estimate
 
 COLUMNS = ("observable", "value", "model", "direct", "exact")
+NOT_CONVERGED = "The fit did not converge. Raise model.iterations."
 
 
 def shown(value: Any) -> str:
@@ -62,6 +63,8 @@ def warnings(summary: Mapping[str, Any]) -> list[str]:
     if not check["passed"]:
         kinds = f" on {shown(check['failed_kinds'])}" if check.get("failed_kinds") else ""
         found.append(f"The model disagrees with the shots{kinds}.")
+    if summary.get("learning", {}).get("converged") is False:
+        found.append(NOT_CONVERGED)
     if summary["sampling"].get("mixed") is False:
         found.append(f"The Gibbs chains did not mix (R-hat {shown(summary['sampling']['r_hat'])}).")
     if check.get("from_direct"):
