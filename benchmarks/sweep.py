@@ -17,6 +17,7 @@ from pathlib import Path
 
 import psutil
 
+REDUCED = ["measure.shots=5000", "model.epochs=12", "sampling.sweeps=32"]
 TINY = ["state.lattice=chain:2", "measure.povm=computational", "measure.shots=200", "track=Z0"]
 TINY += ["model.width=8", "model.epochs=1", "model.refine=false"]
 TINY += ["sampling.chains=2", "sampling.walkers=64", "sampling.sweeps=8"]
@@ -27,18 +28,22 @@ def sweep_command(preset: str, settings: list[str], over: list[str], out: Path) 
     return [sys.executable, "-m", "flows.cli", "sweep", preset, *options, f"--out={out}"]
 
 
-def computed_seconds(out: Path) -> tuple[int, float]:
-    """The tasks, and the CPU time inside them, as the workers logged it."""
+def task_times(out: Path) -> tuple[int, float, float]:
+    """The number of tasks, and the wall time and the CPU time inside them."""
     [history] = (out / "history").iterdir()
     with closing(sqlite3.connect(history)) as database:
         logs = " ".join(message for (message,) in database.execute("SELECT message FROM log"))
+        [(days,)] = database.execute(
+            "SELECT sum(julianday(end_time) - julianday(start_time)) FROM task_run "
+            "WHERE task_key LIKE 'step%'"
+        )
     seconds = re.findall(r"([\d.]+) CPU seconds", logs)
-    return len(seconds), sum(map(float, seconds))
+    return len(seconds), 86_400 * days, sum(map(float, seconds))
 
 
 def grid(scratch: Path, options: argparse.Namespace) -> None:
     over = ["state.g=0.5,0.75,1,1.5,2", "state.beta=0.25,0.5,0.75,1,1.5"]
-    settings = [f"measure.shots={options.shots}", *options.set]
+    settings = [] if options.full else REDUCED
     walls = {}
     for workers in (2, 1):
         out, cluster = scratch / str(workers), scratch / "cluster.toml"
@@ -47,15 +52,16 @@ def grid(scratch: Path, options: argparse.Namespace) -> None:
         started = time.perf_counter()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         walls[workers] = wall = time.perf_counter() - started
-        count, computed = computed_seconds(out)
+        count, busy, computed = task_times(out)
         print(
-            f"{workers} worker(s): {wall:.0f} s, {count} tasks, "
-            f"computing for {computed / workers / wall:.1%} of the wall time"
+            f"{workers} worker(s): {wall:.0f} s, {count} tasks, inside a task for "
+            f"{busy / workers / wall:.1%} of the wall time, on the CPU for "
+            f"{computed / workers / wall:.1%}"
         )
     print(f"Two workers are {walls[1] / walls[2]:.2f} times as fast as one.")
 
 
-def many(scratch: Path, _: argparse.Namespace) -> None:
+def many(scratch: Path, _options: argparse.Namespace) -> None:
     over = ["state.g=0.1:2:0.1", "state.beta=0.1:2:0.1"]
     started = time.perf_counter()
     driver = psutil.Popen(sweep_command("quick", TINY, over, scratch), stdout=subprocess.PIPE)
@@ -64,7 +70,7 @@ def many(scratch: Path, _: argparse.Namespace) -> None:
             megabytes = driver.memory_info().rss / 1e6
             seconds = time.perf_counter() - started
             print(f"{line.decode().strip()}: {seconds:.0f} s, the driver holds {megabytes:.0f} MB")
-    count, _ = computed_seconds(scratch) if driver.wait() == 0 else sys.exit("The sweep failed.")
+    count, *_ = task_times(scratch) if driver.wait() == 0 else sys.exit("The sweep failed.")
     print(f"{count} tasks in {time.perf_counter() - started:.0f} s")
 
 
@@ -111,8 +117,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--shots", type=int, default=10_000, help="of each point of the grid")
-    parser.add_argument("--set", action="append", default=[], help="a change to the grid's spec")
+    parser.add_argument("--full", action="store_true", help="the grid with the preset's own sizes")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         parts[arguments.part](Path(folder), arguments)

@@ -27,7 +27,11 @@ source client.env
 export PREFECT_HOME=$PWD/prefect
 cd "$PREFECT_HOME" # Prefect imports from its working folder first.
 set -m # Otherwise background jobs ignore the signal with which the worker stops itself.
-trap 'for job in ${worker-} ${server-}; do kill "$job" && wait "$job" || true; done' EXIT
+stop() {
+  trap '' HUP INT TERM
+  for job in ${worker-} ${server-}; do kill "$job" && wait "$job" || true; done
+}
+trap stop EXIT
 
 PREFECT_SERVER_API_AUTH_STRING=$PREFECT_API_AUTH_STRING \
   PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=http://127.0.0.1:$port \
