@@ -13,8 +13,8 @@ from scipy.special import expit, logsumexp, softmax
 import ebm_tasks as et
 from ebm_tasks.kernels import products, vector_math
 from ebm_tasks.kernels.engines import engine_for
-from ebm_tasks.kernels.lanes import LANES
-from ebm_tasks.kernels.swish import swish
+from ebm_tasks.kernels.exponentials import swish
+from ebm_tasks.kernels.lanes import BLOCK, LANES
 
 DEVICES = ["cpu", "cpu:0", *["cuda"] * torch.cuda.is_available()]
 SEEDS = st.integers(0, 2**32)
@@ -37,9 +37,9 @@ def test_exp_and_log_are_accurate_to_single_precision():
 
 
 @pytest.mark.parametrize("rows", [1, 2, 25])
-@pytest.mark.parametrize("scale", [1e-3, 1, 10, 1e4])
+@pytest.mark.parametrize("scale", [1e-3, 1, 10, 1e3, 1e7])
 def test_swish_and_its_slope(rows, scale):
-    z = normal(np.random.default_rng(rows), rows, products.BLOCK) * f32(scale)
+    z = normal(np.random.default_rng(rows), rows, BLOCK) * f32(scale)
     alone, values, slopes, gate = z.copy(), z.copy(), np.empty_like(z), expit(z.astype(float))
     swish(alone, slopes[:0])
     swish(values, slopes)
@@ -51,6 +51,7 @@ def test_swish_and_its_slope(rows, scale):
 def test_draw_inverts_the_cumulative_distribution(seed, outcomes, walkers, scale):
     rng = np.random.default_rng(seed)
     energies, uniforms = normal(rng, outcomes, walkers) * f32(scale), rng.random(walkers, f32)
+    energies[0, 0] = -np.inf
     probabilities, drawn = np.empty_like(energies), np.empty(walkers, np.uint8)
     vector_math.draw(energies, uniforms, probabilities, drawn)
     truth = softmax(energies.astype(float), axis=0)
@@ -60,18 +61,20 @@ def test_draw_inverts_the_cumulative_distribution(seed, outcomes, walkers, scale
 
 @given(SEEDS, st.integers(1, 40), st.integers(0, 40), st.integers(1, 3))
 def test_products_of_any_size(seed, rows, inner, blocks):
-    rng, block = np.random.default_rng(seed), products.BLOCK
+    rng, block = np.random.default_rng(seed), BLOCK
     a, b, bias = normal(rng, rows, inner), normal(rng, inner, blocks * block), normal(rng, rows)
     out = np.full((rows + 1, b.shape[1]), 7, f32)
-    products.multiply(a, b, out[:-1], bias)
-    assert_allclose(out[:-1], a @ b + bias[:, None], atol=2e-5)
-    products.multiply(np.asfortranarray(a), b, out[:-1], None)
+    picks = rng.permutation(inner)
+    products.multiply(a, b, out[:-1], bias, picks)
+    assert_allclose(out[:-1], a @ b[picks] + bias[:, None], atol=2e-5)
+    products.multiply(np.asfortranarray(a), b, out[:-1], None, None)
     assert_allclose(out[:-1], a @ b, atol=2e-5)
     assert (out[-1] == 7).all()
     left, right = normal(rng, rows, block), normal(rng, inner, block)
     sums = np.ones((rows, inner * LANES), f32)
-    products.add_outer_sums(left, right, sums)
-    assert_allclose(sums.reshape(rows, inner, LANES).sum(2), left @ right.T + LANES, atol=5e-5)
+    products.add_outer_sums(left, right, sums, picks)
+    totals = sums.reshape(rows, inner, LANES).sum(axis=2)
+    assert_allclose(totals, left @ right[picks].T + LANES, atol=5e-5)
 
 
 @st.composite

@@ -3,9 +3,15 @@
 from typing import Any
 
 from llvmlite import binding, ir
+from numba import extending
 from numba.core import cgutils
 
+BLOCK = 64
+"""Walkers, or shots, that the kernels work on at a time."""
 LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+
+intrinsic: Any = extending.intrinsic
+"""Untyped, because numba's annotations count an argument that callers do not pass."""
 
 
 class Emitter:

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ebm_tasks.kernels.lanes import LANES
+from ebm_tasks.kernels.exponentials import softmax
+from ebm_tasks.kernels.lanes import BLOCK, LANES
 from ebm_tasks.kernels.net import LEAST_PROBABILITY, Net
 from ebm_tasks.kernels.net_forward import embed_all, evaluate, squash, workspace
-from ebm_tasks.kernels.products import BLOCK, add_outer_sums, multiply
-from ebm_tasks.kernels.vector_math import exp, f32, kernel, log, softmax
+from ebm_tasks.kernels.products import add_outer_sums, matrix_at, multiply
+from ebm_tasks.kernels.vector_math import exp, f32, kernel, log
 
 
 @kernel
@@ -73,24 +74,26 @@ def back_through_layers(
     net: Net,
     weights: np.ndarray,
     units: np.ndarray,
+    picks: np.ndarray,
     slopes: np.ndarray,
     upstream: np.ndarray,
     partial_sums: np.ndarray,
 ) -> None:
     """Add to the gradient, held as (weight, LANES) `partial_sums`."""
-    row, end = len(units) - net.widths[-1], len(weights)
-    ones = np.ones((1, BLOCK), f32)
+    row, end = len(picks) - net.widths[-1], len(weights)
+    ones, only = np.ones((1, BLOCK), f32), np.zeros(1, np.intp)
     for layer in range(len(net.widths) - 1, 0, -1):
         fan_in, fan_out = net.widths[layer - 1], net.widths[layer]
         row -= fan_in
         bias = end - fan_out
-        add_outer_sums(upstream, ones, partial_sums[bias:end])
+        add_outer_sums(upstream, ones, partial_sums[bias:end], only)
         end = bias - fan_out * fan_in
         inputs = units[row : row + fan_in]
-        add_outer_sums(upstream, inputs, partial_sums[end:bias].reshape(fan_out, -1))
+        sums = matrix_at(partial_sums.ravel(), end * LANES, fan_out, fan_in * LANES)
+        add_outer_sums(upstream, units, sums, picks[row : row + fan_in])
         if layer > 1:
             # The inputs have served their purpose, so their rows take the next slopes.
-            multiply(weights[end:bias].reshape(fan_out, fan_in).T, upstream, inputs, None)
+            multiply(matrix_at(weights, end, fan_out, fan_in).T, upstream, inputs, None, None)
             upstream = inputs
             flat, slope = upstream.ravel(), slopes[row : row + fan_in].ravel()
             for k in range(len(flat)):
@@ -113,9 +116,9 @@ def losses(
     Unless it is empty, `gradient` is set to that of the sum over rows of mass * loss.
     """
     result = np.zeros(len(rows) + BLOCK, f32)
-    state, embedded, units = workspace(net)
+    state, embedded, units, picks = workspace(net)
     block_mass = np.empty(BLOCK, f32)
-    slopes = np.empty((len(units) if len(gradient) else 0, BLOCK), f32)
+    slopes = np.empty((len(picks) if len(gradient) else 0, BLOCK), f32)
     partial_sums = np.zeros((len(gradient), LANES), f32)
     for start in range(0, len(rows), BLOCK):
         block_mass[:] = 0
@@ -125,12 +128,12 @@ def losses(
                 state[site, np.uintp(w)] = outcomes[np.uintp(shot), site]
         embed_all(net, state, embedded)
         for site in sites:
-            local = evaluate(net, weights, site, embedded, units, slopes)
+            local = evaluate(net, weights, site, embedded, units, picks, slopes)
             upstream = objective(local, state[site], screening, block_mass, result[start:])
             if len(gradient):
-                output = units[len(units) - net.widths[-1] :]
+                output = units[len(picks) - net.widths[-1] : len(picks)]
                 upstream = back_through_output(net, output, local, upstream)
-                back_through_layers(net, weights, units, slopes, upstream, partial_sums)
+                back_through_layers(net, weights, units, picks, slopes, upstream, partial_sums)
     for k in range(len(gradient)):
         total = f32(0)
         for lane in range(LANES):

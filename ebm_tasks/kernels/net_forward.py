@@ -7,10 +7,11 @@ array: given a constant, the compiler unrolls a short loop and no longer vectori
 
 import numpy as np
 
+from ebm_tasks.kernels.exponentials import swish
+from ebm_tasks.kernels.lanes import BLOCK
 from ebm_tasks.kernels.net import LEAST_PROBABILITY, SOFTENING, Net
-from ebm_tasks.kernels.products import BLOCK, look_up, multiply, scale_row
-from ebm_tasks.kernels.swish import swish
-from ebm_tasks.kernels.vector_math import bare_kernel, copy, draw_using, exp, f32, kernel, log
+from ebm_tasks.kernels.products import look_up, matrix_at, multiply
+from ebm_tasks.kernels.vector_math import bare_kernel, copy, draw_block, exp, f32, kernel, log
 
 
 @bare_kernel
@@ -21,11 +22,17 @@ def embed_all(net: Net, block: np.ndarray, embedded: np.ndarray) -> None:
 
 
 @kernel
-def workspace(net: Net) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A block's state, its embedding, and the rows of all layers."""
-    block = np.zeros((len(net.near), BLOCK), np.uint8)
-    embedded = np.empty((len(block), len(net.embedding), BLOCK), f32)
-    return block, embedded, np.empty((net.widths.sum(), BLOCK), f32)
+def workspace(net: Net) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A block's state, its embedding, the `units`, and the row of them that holds each unit.
+
+    After the layers' own rows, `units` has one of zeros and then the embedding, so that the first
+    layer can pick its near inputs from there without a copy.
+    """
+    n_sites, n_components, n_units = len(net.near), len(net.embedding), net.widths.sum()
+    units = np.empty((n_units + 1 + n_sites * n_components, BLOCK), f32)
+    units[n_units] = 0
+    embedded = units[n_units + 1 :].reshape(n_sites, n_components, BLOCK)
+    return np.zeros((n_sites, BLOCK), np.uint8), embedded, units, np.arange(n_units)
 
 
 @bare_kernel
@@ -39,17 +46,19 @@ def load_block(
 
 
 @bare_kernel
-def gather_inputs(net: Net, site: int, embedded: np.ndarray, units: np.ndarray) -> None:
+def gather_inputs(
+    net: Net, site: int, embedded: np.ndarray, units: np.ndarray, picks: np.ndarray
+) -> None:
     n_sites, n_components, size = embedded.shape
-    row = 0
-    for other in net.near[site]:
-        for c in range(n_components):
-            scale_row(embedded, units, max(other, 0), c, row, f32(other >= 0))
-            row += 1
-    n_pools = net.far.shape[1]
+    near, zeros = net.near[site], len(picks)
+    for c in range(n_components):
+        for slot in range(len(near)):
+            source = zeros + 1 + near[slot] * n_components + c
+            picks[np.uintp(slot * n_components + c)] = source if near[slot] >= 0 else zeros
+    row, n_pools = len(near) * n_components, net.far.shape[1]
     if n_pools:
         pooled = units[row : row + n_pools * n_components].reshape(n_pools, -1)
-        multiply(net.far[site], embedded.reshape(n_sites, -1), pooled, None)
+        multiply(net.far[site], embedded.reshape(n_sites, -1), pooled, None, None)
         row += n_pools * n_components
     for mark in net.marks[site]:
         for w in range(size):
@@ -58,16 +67,21 @@ def gather_inputs(net: Net, site: int, embedded: np.ndarray, units: np.ndarray) 
 
 
 @bare_kernel
-def run_layers(net: Net, weights: np.ndarray, units: np.ndarray, slopes: np.ndarray) -> None:
+def run_layers(
+    net: Net, weights: np.ndarray, units: np.ndarray, picks: np.ndarray, slopes: np.ndarray
+) -> None:
     """Fill in the rows of `units` after the inputs, and the swish's `slopes` if it has rows."""
     row = start = 0
     for layer in range(1, len(net.widths)):
         fan_in, fan_out = net.widths[layer - 1], net.widths[layer]
-        matrix = weights[start : start + fan_out * fan_in].reshape(fan_out, fan_in)
+        matrix = matrix_at(weights, start, fan_out, fan_in)
         start += fan_out * fan_in
         row += fan_in
         out = units[row : row + fan_out]
-        multiply(matrix, units[row - fan_in : row], out, weights[start:])
+        if layer == 1:
+            multiply(matrix, units, out, weights[start:], picks)
+        else:
+            multiply(matrix, units[row - fan_in : row], out, weights[start:], None)
         if layer < len(net.widths) - 1:
             swish(out, slopes[row:])
         start += fan_out
@@ -113,36 +127,40 @@ def evaluate(
     site: int,
     embedded: np.ndarray,
     units: np.ndarray,
+    picks: np.ndarray,
     slopes: np.ndarray,
 ) -> np.ndarray:
-    gather_inputs(net, site, embedded, units)
-    run_layers(net, weights, units, slopes)
-    return output_energies(net, units[len(units) - net.widths[-1] :])
+    gather_inputs(net, site, embedded, units, picks)
+    run_layers(net, weights, units, picks, slopes)
+    return output_energies(net, units[len(picks) - net.widths[-1] : len(picks)])
 
 
 @kernel
 def energies(net: Net, weights: np.ndarray, site: int, state: np.ndarray) -> np.ndarray:
     """One site's (outcome, walker) energies in a (site, walker) state."""
     result = np.empty((net.embedding.shape[1], state.shape[1]), f32)
-    block, embedded, units = workspace(net)
+    block, embedded, units, picks = workspace(net)
     for start in range(0, state.shape[1], BLOCK):
         load_block(net, state, start, block, embedded)
-        local = evaluate(net, weights, site, embedded, units, units[:0])
+        local = evaluate(net, weights, site, embedded, units, picks, units[:0])
         for a in range(len(local)):
             copy(local[a], result[a, start : start + BLOCK])
     return result
 
 
 @bare_kernel
-def keep(
-    block: np.ndarray,
-    probabilities: np.ndarray,
+def update(
     site: int,
     start: int,
-    state: np.ndarray,
+    local: np.ndarray,
+    uniforms: np.ndarray,
+    scratch: np.ndarray,
+    block: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    copy(block[site], state[site, start : start + BLOCK])
+    """Draw one site of a block from its `local` energies, and keep the probabilities."""
+    probabilities = scratch[2:]
+    draw_block(scratch, local, uniforms[site, start : start + BLOCK], probabilities, block[site])
     for a in range(len(probabilities)):
         copy(probabilities[a], result[site, a, start : start + BLOCK])
 
@@ -152,17 +170,19 @@ def sweep(net: Net, weights: np.ndarray, state: np.ndarray, uniforms: np.ndarray
     """Update each site of `state` in turn; return the (site, outcome, walker) probabilities."""
     n_sites, n_walkers = state.shape
     result = np.empty((n_sites, net.embedding.shape[1], n_walkers), f32)
-    block, embedded, units = workspace(net)
-    probabilities, scratch = np.empty((result.shape[1], BLOCK), f32), np.empty((2, BLOCK), f32)
-    output, no_slopes = units[len(units) - net.widths[-1] :], units[:0]
+    block, embedded, units, picks = workspace(net)
+    scratch = np.empty((2 + result.shape[1], BLOCK), f32)
+    output, no_slopes = units[len(picks) - net.widths[-1] : len(picks)], units[:0]
     for start in range(0, n_walkers, BLOCK):
         load_block(net, state, start, block, embedded)
         for site in range(n_sites):
-            gather_inputs(net, site, embedded, units)
-            run_layers(net, weights[site], units, no_slopes)
-            local = output_energies(net, output) if len(net.born) else output
-            chances = uniforms[site, start : start + BLOCK]
-            draw_using(scratch, local, chances, probabilities, block[site])
-            keep(block, probabilities, site, start, state, result)
+            gather_inputs(net, site, embedded, units, picks)
+            run_layers(net, weights[site], units, picks, no_slopes)
+            if len(net.born):
+                update(site, start, output_energies(net, output), uniforms, scratch, block, result)
+            else:
+                update(site, start, output, uniforms, scratch, block, result)
             look_up(net.embedding, block, embedded, site)
+        for site in range(n_sites):
+            copy(block[site], state[site, start : start + BLOCK])
     return result

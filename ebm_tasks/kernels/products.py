@@ -10,24 +10,23 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
-from ebm_tasks.kernels.lanes import LANES, Emitter
+from ebm_tasks.kernels.lanes import BLOCK, LANES, Emitter, intrinsic
 from ebm_tasks.kernels.vector_math import bare_kernel
-
-BLOCK = 64
-"""Walkers, or shots, that the kernels work on at a time."""
 
 
 @intrinsic(prefer_literal=True)
-def _product_rows(_: Any, a: Any, b: Any, out: Any, bias: Any, row: Any, rows: Any) -> Any:
+def _product_rows(
+    _: Any, a: Any, b: Any, out: Any, bias: Any, picks: Any, row: Any, rows: Any
+) -> Any:
     """`rows` rows of `multiply`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         m = Emitter(context, builder, signature, arguments)
         # Eight to twelve registers of sums keep the multipliers from waiting.
         vector = ir.VectorType(ir.FloatType(), LANES * (2 if rows.literal_value > 3 else 4))
-        indices, count = m.following(arguments[4], rows.literal_value), arguments[4].type
+        indices, count = m.following(arguments[5], rows.literal_value), arguments[5].type
         totals = {index: cgutils.alloca_once(builder, vector) for index in indices}
         columns = count(0), m.size(1, 1), count(vector.count)
         with cgutils.for_range_slice(builder, *columns) as (start, _):
@@ -35,50 +34,56 @@ def _product_rows(_: Any, a: Any, b: Any, out: Any, bias: Any, row: Any, rows: A
                 first = ir.FloatType()(0) if bias == types.none else builder.load(m.at(3, index))
                 builder.store(m.spread(first, vector), total)
             with cgutils.for_range(builder, m.size(0, 1)) as inner:
-                right = m.load(vector, 1, inner.index, start)
+                pick = inner.index if picks == types.none else builder.load(m.at(4, inner.index))
+                right = m.load(vector, 1, pick, start)
                 for index, total in totals.items():
                     left = m.spread(builder.load(m.at(0, index, inner.index)), vector)
                     m.add_product(total, left, right)
             for index, total in totals.items():
                 m.store(builder.load(total), 2, index, start)
 
-    return types.void(a, b, out, bias, types.intp, rows), emit
+    return types.void(a, b, out, bias, picks, types.intp, rows), emit
 
 
 @intrinsic(prefer_literal=True)
-def _dot_tile(_: Any, a: Any, b: Any, out: Any, i: Any, j: Any, rows: Any, columns: Any) -> Any:
+def _dot_tile(
+    _: Any, a: Any, b: Any, out: Any, picks: Any, i: Any, j: Any, rows: Any, columns: Any
+) -> Any:
     """`rows` by `columns` entries of `add_outer_sums`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         m = Emitter(context, builder, signature, arguments)
         vector = ir.VectorType(ir.FloatType(), LANES)
-        lefts = m.following(arguments[3], rows.literal_value)
-        rights = m.following(arguments[4], columns.literal_value)
+        lefts = m.following(arguments[4], rows.literal_value)
+        rights = m.following(arguments[5], columns.literal_value)
+        picked = {right: builder.load(m.at(3, right)) for right in rights}
         cells = [(left, right) for left in lefts for right in rights]
-        zero, step = arguments[3].type(0), arguments[3].type(LANES)
+        zero, step = arguments[4].type(0), arguments[4].type(LANES)
         targets = [(2, left, builder.mul(right, step)) for left, right in cells]
         totals = [cgutils.alloca_once_value(builder, m.load(vector, *t)) for t in targets]
         with cgutils.for_range_slice(builder, zero, zero.type(BLOCK), step) as (start, _):
             for (left, right), total in zip(cells, totals, strict=True):
-                factors = m.load(vector, 0, left, start), m.load(vector, 1, right, start)
+                factors = m.load(vector, 0, left, start), m.load(vector, 1, picked[right], start)
                 m.add_product(total, *factors)
         for target, total in zip(targets, totals, strict=True):
             m.store(builder.load(total), *target)
 
-    return types.void(a, b, out, types.intp, types.intp, rows, columns), emit
+    return types.void(a, b, out, picks, types.intp, types.intp, rows, columns), emit
 
 
 @intrinsic
-def scale_row(_: Any, source: Any, target: Any, site: Any, c: Any, row: Any, factor: Any) -> Any:
-    """target[row] = factor * source[site, c], for rows of BLOCK."""
+def matrix_at(_: Any, weights: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """A view of a flat array that does not keep it alive. Unlike reshape, it makes no call."""
+    kind = weights.copy(ndim=2, layout="C")
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        m = Emitter(context, builder, signature, arguments)
-        vector, zero = ir.VectorType(ir.FloatType(), BLOCK), arguments[2].type(0)
-        values = m.load(vector, 0, *arguments[2:4], zero)
-        m.store(builder.fmul(values, m.spread(arguments[5], vector)), 1, arguments[4], zero)
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = Emitter(context, builder, signature, arguments).at(0, arguments[1])
+        matrix, size = context.make_array(kind)(context, builder), arguments[1].type(4)
+        strides = builder.mul(arguments[3], size), size
+        populate_array(matrix, first, arguments[2:], strides, size, meminfo=None)
+        return matrix._getvalue()
 
-    return types.void(source, target, types.intp, types.intp, types.intp, types.float32), emit
+    return kind(weights, types.intp, types.intp, types.intp), emit
 
 
 @intrinsic
@@ -106,39 +111,41 @@ def look_up(_: Any, table: Any, labels: Any, out: Any, site: Any) -> Any:
 
 
 @bare_kernel
-def multiply(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
-    """out = a @ b + bias, where b and out are contiguous, with a multiple of BLOCK columns."""
+def multiply(
+    a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None, picks: np.ndarray | None
+) -> None:
+    """out = a @ b[picks] + bias, for contiguous b and out with a multiple of BLOCK columns."""
     row = 0
     while row < len(a):
         left = len(a) - row
         rows = 5 if left % 5 == 0 else 6 if left >= 6 else 1 if left < 3 else left
         if rows == 6:
-            _product_rows(a, b, out, bias, row, 6)
+            _product_rows(a, b, out, bias, picks, row, 6)
         elif rows == 5:
-            _product_rows(a, b, out, bias, row, 5)
+            _product_rows(a, b, out, bias, picks, row, 5)
         elif rows == 4:
-            _product_rows(a, b, out, bias, row, 4)
+            _product_rows(a, b, out, bias, picks, row, 4)
         elif rows == 3:
-            _product_rows(a, b, out, bias, row, 3)
+            _product_rows(a, b, out, bias, picks, row, 3)
         else:
-            _product_rows(a, b, out, bias, row, 1)
+            _product_rows(a, b, out, bias, picks, row, 1)
         row += rows
 
 
 @bare_kernel
-def add_outer_sums(a: np.ndarray, b: np.ndarray, out: np.ndarray) -> None:
-    """out += a @ b.T, where a and b are contiguous, with BLOCK columns.
+def add_outer_sums(a: np.ndarray, b: np.ndarray, out: np.ndarray, picks: np.ndarray) -> None:
+    """out += a @ b[picks].T, where a and b are contiguous, with BLOCK columns.
 
     Each entry of `out` is LANES partial sums side by side, which the caller adds up at the end.
     """
-    whole_rows, whole_columns = len(a) - len(a) % 3, len(b) - len(b) % 3
+    whole_rows, whole_columns = len(a) - len(a) % 3, len(picks) - len(picks) % 3
     for i in range(0, whole_rows, 3):
         for j in range(0, whole_columns, 3):
-            _dot_tile(a, b, out, i, j, 3, 3)
-        for j in range(whole_columns, len(b)):
-            _dot_tile(a, b, out, i, j, 3, 1)
+            _dot_tile(a, b, out, picks, i, j, 3, 3)
+        for j in range(whole_columns, len(picks)):
+            _dot_tile(a, b, out, picks, i, j, 3, 1)
     for i in range(whole_rows, len(a)):
         for j in range(0, whole_columns, 3):
-            _dot_tile(a, b, out, i, j, 1, 3)
-        for j in range(whole_columns, len(b)):
-            _dot_tile(a, b, out, i, j, 1, 1)
+            _dot_tile(a, b, out, picks, i, j, 1, 3)
+        for j in range(whole_columns, len(picks)):
+            _dot_tile(a, b, out, picks, i, j, 1, 1)

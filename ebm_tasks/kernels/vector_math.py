@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from ebm_tasks.kernels.exponentials import softmax
+from ebm_tasks.kernels.lanes import BLOCK
+
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
 kernel = njit(**_OPTIONS)
 bare_kernel = njit(**_OPTIONS, _nrt=False)
@@ -43,38 +46,14 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @bare_kernel
-def softmax(energies: np.ndarray, probabilities: np.ndarray, norms: np.ndarray) -> None:
-    """Over the first axis of (outcome, walker) arrays.
-
-    `norms` is (2, walker), and takes the largest energy and the probability that goes with it.
-    """
-    n_outcomes, n_walkers = energies.shape
-    largest, total = norms[0], norms[1]
-    for w in range(n_walkers):
-        largest[w], total[w] = energies[0, w], 0
-    for a in range(1, n_outcomes):
-        for w in range(n_walkers):
-            largest[w] = max(largest[w], energies[a, w])
-    for a in range(n_outcomes):
-        for w in range(n_walkers):
-            probabilities[a, w] = exp(energies[a, w] - largest[w])
-            total[w] += probabilities[a, w]
-    for w in range(n_walkers):
-        total[w] = f32(1) / total[w]
-    for a in range(n_outcomes):
-        for w in range(n_walkers):
-            probabilities[a, w] *= total[w]
-
-
-@bare_kernel
-def draw_using(
+def draw_block(
     scratch: np.ndarray,
     energies: np.ndarray,
     uniforms: np.ndarray,
     probabilities: np.ndarray,
     outcomes: np.ndarray,
 ) -> None:
-    """`draw`, with two rows of `scratch` as wide as the energies."""
+    """`draw` for (outcome, BLOCK) arrays, with two rows of `scratch`. `uniforms` may be shorter."""
     softmax(energies, probabilities, scratch)
     below, passed = scratch[0], scratch[1]
     for w in range(len(uniforms)):
@@ -92,4 +71,13 @@ def draw(
     energies: np.ndarray, uniforms: np.ndarray, probabilities: np.ndarray, outcomes: np.ndarray
 ) -> None:
     """The heat-bath update of one site: fills in `probabilities` and the drawn `outcomes`."""
-    draw_using(np.empty((2, energies.shape[1]), f32), energies, uniforms, probabilities, outcomes)
+    n_outcomes, n_walkers = len(energies), len(uniforms)
+    rows = np.zeros((2 * n_outcomes + 2, BLOCK), f32)
+    block, chances, scratch = rows[:n_outcomes], rows[n_outcomes:-2], rows[-2:]
+    for start in range(0, n_walkers, BLOCK):
+        end = min(start + BLOCK, n_walkers)
+        for a in range(n_outcomes):
+            copy(energies[a, start:end], block[a, : end - start])
+        draw_block(scratch, block, uniforms[start:end], chances, outcomes[start:end])
+        for a in range(n_outcomes):
+            copy(chances[a], probabilities[a, start:end])
