@@ -1,5 +1,6 @@
 """Records as Zarr groups: versioned, checksummed, and written whole or not at all."""
 
+import json
 import shutil
 import uuid
 import zlib
@@ -24,6 +25,7 @@ def write_record(path: Path, record: Record, replace: bool = False) -> None:
     checksums = {name: _checksum(array) for name, array in record.arrays.items()}
     try:
         attrs = record.attrs | {"format_version": FORMAT_VERSION, "checksums": checksums}
+        attrs["description_checksum"] = _description_checksum(record)
         group = zarr.create_group(draft, attributes=attrs)
         for name, array in record.arrays.items():
             rows = SHARD_BYTES * len(array) // max(array.nbytes, 1)
@@ -55,7 +57,7 @@ def read_record(path: Path) -> Record:
     except (OSError, ValueError, TypeError) as error:
         raise StoreError(f"{path} is damaged: {error}") from error
     check_version(attrs.pop("format_version", None), path)
-    checksums = attrs.pop("checksums")
+    checksums, described = attrs.pop("checksums", {}), attrs.pop("description_checksum", None)
     record = Record(attrs)
     for name, checksum in checksums.items():
         try:
@@ -66,7 +68,9 @@ def read_record(path: Path) -> Record:
         # Zarr fills a missing shard in silently, so only the whole array's checksum can tell.
         if _checksum(array) != checksum:
             raise StoreError(f"{path / name} is damaged: a shard is missing or was replaced.")
-        record.add(name, " ".join(stored.metadata.dimension_names), array)
+        record.add(name, " ".join(stored.metadata.dimension_names or ()), array)
+    if _description_checksum(record) != described:
+        raise StoreError(f"{path} is damaged: a zarr.json in it has changed.")
     return record
 
 
@@ -82,6 +86,13 @@ def check_version(version: object, path: Path) -> None:
 
 def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(array).data)
+
+
+def _description_checksum(record: Record) -> int:
+    """Of what the arrays' checksums leave out: attributes, and the arrays' axes and types."""
+    arrays = {name: (record.axes[name], a.shape, a.dtype.name) for name, a in record.arrays.items()}
+    as_stored = json.loads(json.dumps([record.attrs, arrays]))
+    return zlib.crc32(json.dumps(as_stored, sort_keys=True).encode())
 
 
 def _never_valid(dtype: np.dtype) -> Any:
