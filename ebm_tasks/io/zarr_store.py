@@ -32,7 +32,7 @@ def write_record(path: Path, record: Record, replace: bool = False) -> None:
             group.create_array(
                 name,
                 data=array,
-                chunks=[max(size, 1) for size in (min(rows, len(array)), *array.shape[1:])],
+                chunks=tuple(max(size, 1) for size in (min(rows, len(array)), *array.shape[1:])),
                 compressors=_CODECS,
                 fill_value=_never_valid(array.dtype),
                 dimension_names=record.axes[name],

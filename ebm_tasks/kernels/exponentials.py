@@ -15,7 +15,8 @@ from numba.core import cgutils
 from ebm_tasks.kernels.lanes import BLOCK, LANES, Emitter, intrinsic
 
 # Fast mathematics would cancel the adding and subtracting of _ROUNDER.
-_strict_kernel = njit(cache=True, nogil=True, fastmath=False, _nrt=False)
+_STRICT: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": False, "_nrt": False}
+_strict_kernel = njit(**_STRICT)
 _MOST_TWOS = 60
 _ROUNDER = 1.5 * 2**23 + 127
 """Adding it leaves the nearest whole number, as a float's exponent, in the lowest bits."""

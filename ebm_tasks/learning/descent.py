@@ -8,8 +8,8 @@ import numpy as np
 
 from ebm_tasks.errors import TomographyError
 from ebm_tasks.kernels.engines import engine_for
+from ebm_tasks.kernels.lanes import BLOCK
 from ebm_tasks.kernels.net import Net, layers, weight_count
-from ebm_tasks.kernels.products import BLOCK
 from ebm_tasks.learning.optimisers import Adam, Soap
 from ebm_tasks.learning.recipe import Recipe
 from ebm_tasks.learning.selection import clearly_positive
