@@ -10,7 +10,7 @@ from ebm_tasks.kernels.lanes import BLOCK
 
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
 kernel = njit(**_OPTIONS)
-bare_kernel = njit(**_OPTIONS | {"_nrt": False})
+bare_kernel = njit(**dict(_OPTIONS, _nrt=False))
 """For kernels that neither make nor return an array: it spares the counting of references."""
 f32: Any = np.float32
 
