@@ -9,8 +9,9 @@ from ebm_tasks.kernels.exponentials import softmax
 from ebm_tasks.kernels.lanes import BLOCK
 
 _OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "fastmath": True, "error_model": "numpy"}
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
 kernel = njit(**_OPTIONS)
-bare_kernel = njit(**dict(_OPTIONS, _nrt=False))
+bare_kernel = njit(**_OPTIONS, **_UNCOUNTED)
 """For kernels that neither make nor return an array: it spares the counting of references."""
 f32: Any = np.float32
 
