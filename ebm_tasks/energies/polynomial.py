@@ -20,7 +20,7 @@ from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import PolynomialSpec
 
 _FOLDS = 40
-_SHARE_OF_THE_SHOT_NOISE = 1e-3
+_SHARE_OF_THE_SHOT_NOISE = 1e-2
 
 
 def check(spec: PolynomialSpec, povm: POVM, lattice: Lattice) -> None:

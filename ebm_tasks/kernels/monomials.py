@@ -16,7 +16,10 @@ _BLOCK = 256
 def _embed(basis: np.ndarray, outcomes: np.ndarray, site: int, variables: np.ndarray) -> None:
     for c in range(len(basis)):
         row = variables[site * len(basis) + c]
-        for a in range(basis.shape[1]):
+        first, second = basis[c, 0], basis[c, 1]
+        for w in range(len(outcomes)):
+            row[w] = second if outcomes[w] else first
+        for a in range(2, basis.shape[1]):
             value, label = basis[c, a], np.uint8(a)
             for w in range(len(outcomes)):
                 row[w] = value if outcomes[w] == label else row[w]

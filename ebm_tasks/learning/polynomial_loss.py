@@ -55,7 +55,14 @@ class PolynomialLoss:
             losses = np.exp(np.minimum(-own, 200))
             slopes = -losses * seen
             return losses, slopes, -slopes[:, None] * seen
-        energies = np.einsum("ca,cw->aw", self.basis, fields)
+        if len(fields) == 1:  # two outcomes, whose closed form takes half the time
+            mean = np.tanh(fields)
+            return (
+                np.abs(own) - own - np.log((1 + np.abs(mean[0])) / 2),
+                mean - seen,
+                1 - mean[None] ** 2,
+            )
+        energies = self.basis.T @ fields
         top = energies.max(axis=0)
         chances = np.exp(energies - top)
         norm = chances.sum(axis=0)
