@@ -108,7 +108,7 @@ def from_quimb(mpo: Any, n_sites: int, povm: POVM) -> ChainOperator:
         if np.abs(fed[unseen]).max(initial=0) > 1e-9 * np.abs(fed).max():
             raise InputError(f"Shots of the {povm.name} POVM do not determine this operator.")
         matrices.append(np.tensordot(povm.duals, along, 1))
-        from_left = np.linalg.qr(fed.reshape(-1, fed.shape[2]), mode="r")
+        from_left = np.linalg.qr(fed.reshape(-1, fed.shape[2])).R
     matrices[0] = matrices[0] * 10.0**mpo.exponent
     return ChainOperator(
         povm,

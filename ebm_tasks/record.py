@@ -26,7 +26,7 @@ class Record:
 
     def without(self, *names: str) -> "Record":
         kept = [name for name in self.arrays if name not in names]
-        arrays, axes = ({name: table[name] for name in kept} for table in (self.arrays, self.axes))
+        arrays, axes = {k: self.arrays[k] for k in kept}, {k: self.axes[k] for k in kept}
         return Record(copy.deepcopy(self.attrs), arrays, axes)
 
     def __or__(self, other: "Record") -> "Record":

@@ -87,13 +87,7 @@ def test_exact_zeros_in_the_z_basis(family, amplitudes):
     rho, table = np.outer(vector, vector), model.observables()
     assert np.abs(misses(model, rho, "value")).max() < 4.5
     truth = [dense_truth.expectation(rho, name) for name in table.observable]
-    is_right = np.abs(table.model - truth) < 0.08
-    if family == "neural" and len(amplitudes) == 2:
-        # No shot links the two modes, so separate nets may leak weight between them.
-        assert is_right[4:].all()
-        assert is_right.all() or "Z" in model.diagnostics["check"]["failed_kinds"]
-    else:
-        assert is_right.all()
+    assert np.abs(table.model - truth).max() < 0.08
 
 
 def test_a_hundred_shots_with_the_default_model():

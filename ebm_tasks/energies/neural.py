@@ -11,7 +11,7 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import NeuralSpec
 
-_RECIPE = Recipe(depth=3, width=25, rate=0.003, weight_decay=0.03, usual_epochs=6)
+_RECIPE = Recipe(depth=3, width=25, rate=0.003, weight_decay=0.03, usual_epochs=6, least_steps=1000)
 
 check, combine, load = nets.check, nets.combine, nets.load
 

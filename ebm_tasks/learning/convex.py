@@ -26,7 +26,7 @@ class Solution:
     losses: list[float]
     converged: bool
     residual: float
-    """Zero at the minimum: the last Newton step's length in the Hessian's norm, or the duality gap."""
+    """Zero at the minimum: the last Newton step in the Hessian's norm, or the duality gap."""
 
 
 def newton(
@@ -59,7 +59,7 @@ def _model_minimum(
     penalties: np.ndarray,
     radius: float | None,
 ) -> np.ndarray:
-    """The minimum of the loss's quadratic model. A ball acts as one more penalty, found by search."""
+    """The minimum of the loss's quadratic model. A ball is a further penalty, found by search."""
     if penalties.any():
         free = _lasso(hessian, gradient, point, penalties, point)
     else:

@@ -48,7 +48,8 @@ class Trainer:
     ) -> None:
         self.net, self.engine, self.recipe = net, engine_for(net, device), recipe
         self.mass, self.sites_per_fit = shots.mass.astype(np.float32), sites.shape[1]
-        self._problem = tuple(map(self.engine.put, (sites, shots.outcomes, self.mass)))
+        put = self.engine.put
+        self._problem = put(sites), put(shots.outcomes), put(self.mass)
         self._screening = recipe.objective == "screening"
 
     def losses(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ def working_lattice(shots: Shots, margin: float = 0.0) -> Lattice:
     noise = min(shots.n_measured, _ENOUGH_SHOTS) ** -0.5
     if margin and len(others) and np.median(strength[links]) - np.median(others) < margin * noise:
         return shots.lattice
-    return Lattice.from_edges(map(tuple, np.argwhere(links).tolist()), shots.n_sites)
+    return Lattice.from_edges(((i, j) for i, j in np.argwhere(links).tolist()), shots.n_sites)
 
 
 def _link_strengths(shots: Shots) -> np.ndarray:

@@ -28,9 +28,9 @@ class SlowModes:
 
     def __call__(self, state: np.ndarray) -> np.ndarray:
         """(mode, ...) for (site, ...) outcomes."""
-        total = sum(
-            row.take(outcomes, axis=0) for row, outcomes in zip(self.table, state, strict=True)
-        )
+        total = np.zeros((*state.shape[1:], self.table.shape[-1]))
+        for row, outcomes in zip(self.table, state, strict=True):
+            total += row.take(outcomes, axis=0)
         return np.moveaxis(total, -1, 0)
 
 
