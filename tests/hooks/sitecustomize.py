@@ -16,6 +16,7 @@ def hold_at_gates(gates):
             (gates / f"{Path(target).name}.{os.getpid()}.reached").touch()
             while gate.exists():
                 if gate.read_text() == "die":
+                    time.sleep(0.3)  # A task that dies at once has not yet said that it runs.
                     os._exit(9)
                 time.sleep(0.05)
         return rename(source, target, **options)
