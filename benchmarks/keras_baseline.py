@@ -1,6 +1,6 @@
-"""The paper's Appendix F in Keras, on one thread. `paper_recipe.py` runs this file.
+"""The paper's Appendix F in Keras, on one thread, for all its epochs.
 
-It needs NumPy and TensorFlow alone, so it can live in an environment of its own.
+`paper_recipe.py` runs this file. It needs only NumPy and TensorFlow, so it can live elsewhere.
 Usage: python keras_baseline.py LABELS.npy EPOCHS SPIN...    Prints one line of JSON a spin.
 """
 
@@ -36,7 +36,6 @@ def fit(labels: np.ndarray, spin: int, epochs: int) -> dict[str, float]:
         steps_per_epoch=steps,
         shuffle=False,
         verbose=0,
-        callbacks=[keras.callbacks.EarlyStopping("loss", min_delta=1e-8, patience=20)],
     ).history["loss"]
     return {"spin": spin, "epochs": len(losses), "loss": losses[-1]}
 
@@ -46,8 +45,8 @@ if __name__ == "__main__":
     tf.config.threading.set_intra_op_parallelism_threads(1)
     tf.config.threading.set_inter_op_parallelism_threads(1)
     keras.utils.set_random_seed(0)
-    shots, (most_epochs, *spins) = np.load(sys.argv[1]), map(int, sys.argv[2:])
+    shots, (epochs, *spins) = np.load(sys.argv[1]), map(int, sys.argv[2:])
     for chosen in spins:
         started = time.process_time()
-        facts = fit(shots, chosen, most_epochs)
+        facts = fit(shots, chosen, epochs)
         print(json.dumps(facts | {"cpu_seconds": time.process_time() - started}), flush=True)
