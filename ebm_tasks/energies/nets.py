@@ -80,7 +80,8 @@ def fit_from_scratch(
 ) -> Descent:
     """One fit for each row of `sites`. Every fit with this seed holds out the same shots."""
     net, rng = net_of(wiring), seeds.stream(seed, "fit")
-    is_held = shots.folds(100, rng) < 100 * recipe.held_out * (shots.probabilities is None)
+    share = recipe.held_out_share(len(shots) * sites.shape[1]) if shots.probabilities is None else 0
+    is_held = shots.folds(100, rng) < 100 * share
     start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
     trainer = Trainer(net, shots, sites, recipe, device)
     return trainer.descend(np.array(start), np.flatnonzero(~is_held), np.flatnonzero(is_held), rng)
