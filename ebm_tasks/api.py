@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ebm_tasks import energies, pipeline, seeds, states, steps
+from ebm_tasks import families, pipeline, seeds, states, steps
 from ebm_tasks.errors import InputError
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.readers import read_povm
@@ -74,7 +74,7 @@ def learn(
     if not isinstance(shots, Shots):
         raise InputError("learn takes Shots, as from read_shots(path, povm) or Shots(array, povm).")
     spec = validate(LearnSpec, {"seed": seed, "model": model, "sampling": sampling or {}})
-    energies.check(spec, shots.povm, shots.lattice, shots.n_measured)
+    families.check(spec, shots.povm, shots.lattice, shots.n_measured)
     memory = Memory(spec, {steps.SHOTS: shots.to_record()})
     pipeline.execute(memory, [pipeline.learning(spec, shots.n_sites)], in_threads(device))
     if memory.read(steps.MODEL).attrs["learning"].get("converged") is False:

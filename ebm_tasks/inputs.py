@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ebm_tasks import energies, states, tracking
+from ebm_tasks import families, states, tracking
 from ebm_tasks.io.readers import read_povm, read_shots
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
@@ -47,7 +47,7 @@ class Inputs:
 
     def check_learnable(self) -> None:
         """Refuse what would fail only after the shots were measured."""
-        energies.check(self.spec, self.povm, self.lattice, self.n_shots)
+        families.check(self.spec, self.povm, self.lattice, self.n_shots)
         tracking.check(self.spec, self.povm, self.lattice.n_sites)
 
     def facts(self) -> dict[str, Any]:

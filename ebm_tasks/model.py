@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ebm_tasks import energies, observables, pipeline, seeds, steps
+from ebm_tasks import families, observables, pipeline, seeds, steps
 from ebm_tasks.energies import couplings
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
@@ -35,7 +35,7 @@ class Model:
         self.povm, self.lattice = self.shots.povm, self.shots.lattice
 
     def __repr__(self) -> str:
-        return f"Model({energies.family_name(self.spec.model)}, from {self.shots})"
+        return f"Model({families.family_name(self.spec.model)}, from {self.shots})"
 
     @cached_property
     def _results(self) -> Results:

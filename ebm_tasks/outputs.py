@@ -6,7 +6,7 @@ import platform
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from ebm_tasks import energies, report, steps, tracking
+from ebm_tasks import families, report, steps, tracking
 from ebm_tasks.energies import couplings
 from ebm_tasks.estimators import metrics
 from ebm_tasks.io.workspaces import RunFolder
@@ -43,7 +43,7 @@ def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict
     }
     return {
         "format_version": FORMAT_VERSION,
-        "family": energies.family_name(spec.model),
+        "family": families.family_name(spec.model),
         "objective": spec.model.objective,
         "n_sites": shots.n_sites,
         "n_shots": len(shots) if math.isfinite(shots.n_measured) else None,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebm_tasks import energies, seeds, states
+from ebm_tasks import families, seeds, states
 from ebm_tasks.io.readers import read_povm
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
@@ -86,12 +86,12 @@ def _simulated(workspace: Workspace) -> tuple[RunSpec, StateSpec]:
 
 def fit_shared(workspace: Workspace, candidate: str, device: str = "cpu") -> Record:
     spec, shots = workspace.spec, Shots.from_record(workspace.read(SHOTS))
-    return energies.family(spec.model).fit_shared(shots, spec.model, spec.seed, device, candidate)
+    return families.family(spec.model).fit_shared(shots, spec.model, spec.seed, device, candidate)
 
 
 def fit_spins(workspace: Workspace, *sites: int, device: str = "cpu") -> None:
     spec, shots = workspace.spec, Shots.from_record(workspace.read(SHOTS))
-    fit = energies.family(spec.model).fit_spins
+    fit = families.family(spec.model).fit_spins
     fits = fit(shots, spec.model, spec.seed, device, _chosen(workspace), sites)
     for site, record in zip(sites, fits, strict=True):
         workspace.write(fit_name(site), record)
@@ -109,14 +109,14 @@ def collect_model(workspace: Workspace) -> Record:
     shots = Shots.from_record(measured)
     sites = range(shots.n_sites if spec.model.fits_each_spin else 0)
     spins = [workspace.read(fit_name(site)) for site in sites]
-    model = energies.family(spec.model).combine(shots, spec.model, _chosen(workspace), spins)
+    model = families.family(spec.model).combine(shots, spec.model, _chosen(workspace), spins)
     settings = spec.model_dump(mode="json", include={"seed", "model", "sampling"})
     return measured | model | Record({"spec": settings})
 
 
 def learned(workspace: Workspace, device: str = "cpu") -> tuple["LocalEnergy", Shots]:
     model = workspace.read(MODEL)
-    return energies.family(workspace.spec.model).load(model, device), Shots.from_record(model)
+    return families.family(workspace.spec.model).load(model, device), Shots.from_record(model)
 
 
 def run_chain(workspace: Workspace, index: int, device: str = "cpu") -> Record:

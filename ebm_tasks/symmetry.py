@@ -11,7 +11,7 @@ from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.pauli import PauliSum
 from ebm_tasks.povm import POVM
-from ebm_tasks.specs.models import Symmetry
+from ebm_tasks.specs.family import Symmetry
 
 NAMES = get_args(Symmetry)
 SIGNS = {"flip": (1, 1, -1, -1), "conjugation": (1, 1, -1, 1)}

@@ -7,7 +7,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import ebm_tasks as et
-from ebm_tasks import energies, steps
+from ebm_tasks import families, steps
 from ebm_tasks.io.workspaces import Memory
 from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.specs import LearnSpec, validate
@@ -142,7 +142,7 @@ def test_learning_through_torch(device):
 def test_a_batch_of_spins_equals_single_ones(family, device):
     keys = {"family": family, "epochs": 1, "width": 8, "optimiser": "adam"}
     spec, shots = validate(LearnSpec, {"model": keys}).model, et.simulate(ASYMMETRIC, shots=2000)
-    module = energies.family(spec)
+    module = families.family(spec)
     shared = module.fit_shared(shots, spec, 0, "cpu", "")
     batch = module.fit_spins(shots, spec, 0, device, shared, [0, 2])
     for site, together in zip([0, 2], batch, strict=True):

@@ -13,6 +13,7 @@ from ebm_tasks.kernels.net import Net
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning.descent import Descent, Trainer, initial_weights
 from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.selection import split
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record, padded
 from ebm_tasks.shots import Shots
@@ -80,11 +81,10 @@ def fit_from_scratch(
 ) -> Descent:
     """One fit for each row of `sites`. Every fit with this seed holds out the same shots."""
     net, rng = net_of(wiring), seeds.stream(seed, "fit")
-    share = recipe.held_out_share(len(shots) * sites.shape[1]) if shots.probabilities is None else 0
-    is_held = shots.folds(100, rng) < 100 * share
+    rows, held_out = split(shots, seed, recipe.held_out, sites.shape[1])
     start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
     trainer = Trainer(net, shots, sites, recipe, device)
-    return trainer.descend(np.array(start), np.flatnonzero(~is_held), np.flatnonzero(is_held), rng)
+    return trainer.descend(np.array(start), rows, held_out, rng)
 
 
 def fit_all_sites(shots: Shots, recipe: Recipe, seed: int, device: str, wiring: Record) -> Record:

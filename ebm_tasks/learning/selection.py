@@ -5,9 +5,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ebm_tasks import seeds
 from ebm_tasks.record import Record
+from ebm_tasks.shots import Shots
 
 _BETTER_BY = 2.0
+_ENOUGH_TO_JUDGE = 200_000
+"""Held-out shots, times the sites that a fit serves."""
+
+
+def split(
+    shots: Shots, seed: int, share: float | None = None, n_sites: int | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on and those held out: the same for every fit with this seed and share.
+
+    The default share is a tenth, or less where that is more than enough to judge.
+    """
+    if share is None:
+        share = min(0.1, _ENOUGH_TO_JUDGE / (len(shots) * (n_sites or shots.n_sites)))
+    is_held = shots.folds(100, seeds.stream(seed, "held out")) < 100 * share
+    is_held &= shots.probabilities is None
+    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
 
 
 def clearly_positive(differences: np.ndarray, errors: float) -> np.ndarray:

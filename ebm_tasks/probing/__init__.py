@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks import energies, symmetry
+from ebm_tasks import families, symmetry
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimators.metrics import effective_temperature
 from ebm_tasks.io.readers import read_povm
@@ -106,7 +106,7 @@ def _advice(
     for model, names, reason in options:
         table = model | ({"symmetries": names} if names else {})
         with suppress(InputError):
-            energies.check(validate(LearnSpec, {"model": table}), povm, lattice, MIN_SHOTS)
+            families.check(validate(LearnSpec, {"model": table}), povm, lattice, MIN_SHOTS)
             return table, reason
     reason = (
         "Some outcomes never occur, which no polynomial describes."

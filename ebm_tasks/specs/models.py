@@ -3,30 +3,20 @@
 import math
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.specs.base import Spec, split_words
+from ebm_tasks.specs.base import Spec
+from ebm_tasks.specs.family import FamilySpec
 
 _DRAWS_A_SHOT = 16
 _LEAST_DRAWS, _MOST_DRAWS, _LEAST_SWEEPS = 2**19, 2**22, 32
 _USUAL_CELLS, _MOST_CELLS = 200_000_000, 2_000_000_000
 
 Objective = Literal["screening", "likelihood"]
-Symmetry = Literal["translation", "reflection", "flip", "conjugation", "permutation"]
 
 
-class EnergySpec(Spec):
-    accelerated: ClassVar[bool] = False
-    """Whether the family's fits and chains can use a GPU."""
-
-    symmetries: Annotated[tuple[Symmetry, ...], BeforeValidator(split_words)] = ()
-
-    @property
-    def candidates(self) -> tuple[str, ...]:
-        """Names of the shared fits that held-out shots choose between, simplest first."""
-        return ("",)
-
+class EnergySpec(FamilySpec):
     @property
     def fits_each_spin(self) -> bool:
         return "translation" not in self.symmetries

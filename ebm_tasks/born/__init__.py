@@ -1,0 +1,1 @@
+"""Tensor-network Born machines."""
