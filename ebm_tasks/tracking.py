@@ -5,20 +5,27 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from ebm_tasks import observables, states
+from ebm_tasks import magnetism, observables, states
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.workspaces import write_text
+from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.specs import RunSpec
 
 _RECEIPT, _FORMER = ".tracked", ".former-summary.json"
 
 
-def check(spec: RunSpec, povm: POVM, n_sites: int) -> None:
+def check(spec: RunSpec, povm: POVM, lattice: Lattice | int) -> None:
+    lattice = Lattice.parse("chain", lattice) if isinstance(lattice, int) else lattice
     hamiltonian = states.hamiltonian(spec.state) if spec.state else None
     for name in spec.track:
         try:
-            observables.resolve(name, n_sites, povm, hamiltonian)
+            if (named := magnetism.resolve(name, lattice, spec.state)) is None:
+                observables.resolve(name, lattice.n_sites, povm, hamiltonian)
+            elif isinstance(named, dict):
+                povm.require_visible(named)
+            else:
+                magnetism.require_spins(povm)
         except InputError as error:
             advice = "Change the list with --set track=..., or empty it with --set track=none."
             raise InputError(f"Cannot track {name!r}. {error} {advice}") from None

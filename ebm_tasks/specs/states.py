@@ -53,6 +53,14 @@ class PauliSpec(HamiltonianSpec):
     """The geometry that the model is told. Left out: the bonds that the terms make."""
 
 
+class IsingSpec(Spec):
+    """The classical ferromagnet H = -sum over bonds of Z Z, in equilibrium."""
+
+    kind: Literal["ising"]
+    lattice: str
+    temperature: float = Field(ge=1e-3, allow_inf_nan=False)
+
+
 class GhzSpec(Spec):
     """(1 - p) |GHZ><GHZ| with the given sign, plus p times the state with the other sign."""
 
@@ -78,7 +86,7 @@ def _with_kind(table: Any) -> Any:
 
 
 StateSpec = Annotated[
-    TimSpec | HeisenbergSpec | PauliSpec | GhzSpec | FileSpec,
+    TimSpec | HeisenbergSpec | PauliSpec | IsingSpec | GhzSpec | FileSpec,
     Field(discriminator="kind"),
     BeforeValidator(_with_kind),
 ]

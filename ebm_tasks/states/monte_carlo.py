@@ -1,8 +1,9 @@
 """Thermal states of the transverse-field Ising model on any lattice, in the computational basis."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -21,9 +22,12 @@ MAX_THINNING = 256
 MAX_CORRELATION = 0.02
 """Between successive shots, which leaves 96% of them effective."""
 _CHAINS, _PILOT, _LAGS = 16, 4096, 32
-_BURN_IN = 100  # in shots
+BURN_IN = 100  # in shots
 _REFERENCE_EVENTS = 4e6  # in one chain
 _REFERENCE_ERROR = 3e-4
+
+Walk = Callable[[int, int, int, np.random.Generator], tuple[np.ndarray, np.ndarray]]
+"""From the burn-in, count and stride of sweeps to (sweep, site) bits and their clusters."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,18 +40,12 @@ class MonteCarloState:
 
     @classmethod
     def tuned(cls, terms: PauliSum, lattice: Lattice, beta: float) -> "MonteCarloState":
-        from ebm_tasks.states.world_lines import Events
-
         strengths = beta * couplings_of(terms, lattice.n_sites)
-        events = Events.of(strengths)
-        thinning, correlation = _thinning(events, np.triu(strengths, 1))
-        correlations, precision = _reference(events, strengths + strengths.T, lattice, thinning)
-        diagnostics = {
-            "method": "quantum Monte Carlo",
-            "sweeps_between_shots": thinning,
-            "shot_autocorrelation": correlation,
-        }
-        return cls(strengths, correlations, diagnostics | precision)
+        walk, events = _walk(strengths), np.abs(strengths + np.triu(strengths, 1)).sum()
+        stride, thinned = thinning(walk, np.triu(strengths, 1))
+        correlations, precision = reference(walk, events, strengths + strengths.T, lattice, stride)
+        diagnostics = {"method": "quantum Monte Carlo", **thinned, **precision}
+        return cls(strengths, correlations, diagnostics)
 
     def __repr__(self) -> str:
         return f"MonteCarloState({self.n_sites} sites)"
@@ -57,17 +55,9 @@ class MonteCarloState:
         return len(self.strengths)
 
     def measure(self, povm: POVM, n_shots: int, rng: np.random.Generator) -> np.ndarray:
-        from ebm_tasks.states.world_lines import Events, walk
-
         if not is_diagonal(povm):
             raise InputError("Monte Carlo states are measured in the computational basis only.")
-        events = Events.of(self.strengths)
-        stride = self.diagnostics["sweeps_between_shots"]
-        bits, _ = walk(events, self.n_sites, _BURN_IN * stride, n_shots, stride, rng)
-        outcomes, uniforms = np.zeros_like(bits), rng.random(bits.shape)
-        for threshold in povm.effects.diagonal(axis1=1, axis2=2).real.cumsum(axis=0)[:-1]:
-            outcomes += uniforms >= threshold[bits]
-        return outcomes
+        return measured(_walk(self.strengths), self.diagnostics, povm, n_shots, rng)
 
     def pair_moments(self) -> np.ndarray:
         n = self.n_sites
@@ -100,14 +90,29 @@ def is_diagonal(povm: POVM) -> bool:
     return bool(np.abs(povm.effects[:, 0, 1]).max() < 1e-12)
 
 
-def _thinning(events: Any, couplings: np.ndarray) -> tuple[int, float]:
-    """The fewest sweeps that make shots as good as independent, and the correlation left."""
-    from ebm_tasks.states.world_lines import walk
+def _walk(strengths: np.ndarray) -> Walk:
+    from ebm_tasks.states.world_lines import Events, walk
 
+    return partial(walk, Events.of(strengths), len(strengths))
+
+
+def measured(
+    walk: Walk, thinned: Diagnostics, povm: POVM, n_shots: int, rng: np.random.Generator
+) -> np.ndarray:
+    """(shot, site): the POVM's outcomes on the basis states that the walk visits."""
+    stride = thinned["sweeps_between_shots"]
+    bits, _ = walk(BURN_IN * stride, n_shots, stride, rng)
+    outcomes, uniforms = np.zeros_like(bits), rng.random(bits.shape)
+    for threshold in povm.effects.diagonal(axis1=1, axis2=2).real.cumsum(axis=0)[:-1]:
+        outcomes += uniforms >= threshold[bits]
+    return outcomes
+
+
+def thinning(walk: Walk, couplings: np.ndarray) -> tuple[int, Diagnostics]:
+    """The fewest sweeps that make shots as good as independent, and the correlation left."""
     for stride in 1, MAX_THINNING // _LAGS:
         rng = seeds.stream(0, "pilot", stride)
-        n_sites, burn_in = len(couplings), 10 * _LAGS * stride
-        chains = [walk(events, n_sites, burn_in, _PILOT, stride, rng) for _ in range(_CHAINS)]
+        chains = [walk(10 * _LAGS * stride, _PILOT, stride, rng) for _ in range(_CHAINS)]
         spins = 1 - 2 * np.array([bits for bits, _ in chains], dtype=np.float32)
         # Centred on the mean of all chains, so that one that is stuck never seems to forget.
         series = [each - each.mean(axis=(0, 1)) for each in _slow_series(spins, couplings)]
@@ -117,7 +122,8 @@ def _thinning(events: Any, couplings: np.ndarray) -> tuple[int, float]:
                 for each in series
             )
             if recalled < MAX_CORRELATION:
-                return lag * stride, recalled
+                sweeps = lag * stride
+                return sweeps, {"sweeps_between_shots": sweeps, "shot_autocorrelation": recalled}
     raise TomographyError(
         f"Monte Carlo shots are still correlated ({recalled:.2f}) after {MAX_THINNING} sweeps, as "
         "happens with frustrated couplings when it is cold. Lower beta, or take 12 sites or fewer."
@@ -136,18 +142,18 @@ def _slow_series(spins: np.ndarray, couplings: np.ndarray) -> list[np.ndarray]:
     return [each for each in series if each.size]
 
 
-def _reference(
-    events: Any, strengths: np.ndarray, lattice: Lattice, thinning: int
+def reference(
+    walk: Walk, events: float, strengths: np.ndarray, lattice: Lattice, between_shots: int
 ) -> tuple[np.ndarray, Diagnostics]:
     """Z Z by the improved estimator, from independent chains until it is precise or costs much."""
-    from ebm_tasks.states.world_lines import improved_correlations, walk
+    from ebm_tasks.states.world_lines import improved_correlations
 
     rng, runs = seeds.stream(0, "reference"), []
-    stride = math.ceil(thinning / 8)
-    count = int(np.clip(_REFERENCE_EVENTS / (events.cumulative[-1] + 1) / stride, 1000, 20_000))
+    stride = math.ceil(between_shots / 8)
+    count = int(np.clip(_REFERENCE_EVENTS / (events + 1) / stride, 1000, 20_000))
     for _ in range(5):
         for _ in range(_CHAINS):
-            chain = walk(events, lattice.n_sites, _BURN_IN * thinning, count, stride, rng)
+            chain = walk(BURN_IN * between_shots, count, stride, rng)
             runs.append(_symmetrised(improved_correlations(*chain), strengths, lattice))
         error = float(np.std(runs, axis=0, ddof=1).max() / np.sqrt(len(runs)))
         if error < _REFERENCE_ERROR:

@@ -19,6 +19,7 @@ from ebm_tasks.specs.states import (
     GhzSpec,
     HamiltonianSpec,
     HeisenbergSpec,
+    IsingSpec,
     PauliSpec,
     StateSpec,
     TimSpec,
@@ -27,6 +28,7 @@ from ebm_tasks.states import dense, ground, monte_carlo, thermal
 from ebm_tasks.states.base import State
 from ebm_tasks.states.dmrg import Dmrg
 from ebm_tasks.states.given import given, read_array
+from ebm_tasks.states.ising import IsingState
 from ebm_tasks.states.mps import PurifiedMPS
 
 Recipe = Callable[[], State]
@@ -53,6 +55,8 @@ def hamiltonian(spec: StateSpec) -> PauliSum | None:
             return hamiltonians.tim(_as_typed(spec.lattice), spec.J, spec.g)
         case HeisenbergSpec():
             return hamiltonians.heisenberg(_as_typed(spec.lattice), spec.J, spec.h)
+        case IsingSpec():
+            return hamiltonians.tim(Lattice.parse(spec.lattice), -1, 0)
         case PauliSpec():
             return pauli.parse(spec.terms, lattice_of(spec).n_sites)
     return None
@@ -95,6 +99,8 @@ def _sized(name: str, n_sites: int) -> Lattice:
 def _recipe(spec: StateSpec, lattice: Lattice, povm: POVM) -> Recipe:
     if isinstance(spec, GhzSpec):
         return partial(PurifiedMPS.ghz, spec.n, spec.p, spec.sign)
+    if isinstance(spec, IsingSpec):
+        return partial(IsingState.tuned, lattice, 1 / spec.temperature)
     if isinstance(spec, FileSpec):
         return partial(given, spec.path)
     terms = {string: weight for string, weight in (hamiltonian(spec) or {}).items() if weight}

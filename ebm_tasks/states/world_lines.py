@@ -13,7 +13,7 @@ from numba import njit
 # Unsigned indices spare numba its test for negative ones. What happens next in a sweep is random,
 # so its loops write first and then advance by zero or one, in place of a branch.
 _ZERO, _ONE = np.uint64(0), np.uint64(1)
-_compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Events(NamedTuple):
@@ -41,7 +41,7 @@ class Events(NamedTuple):
         return cls(ends.astype(np.uint32), parities, cumulative, guide.astype(np.uint32))
 
 
-@_compiled
+@compiled
 def walk(
     events: Events, n_sites: int, burn_in: int, count: int, stride: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -60,7 +60,7 @@ def walk(
             raise OverflowError("A sweep made more kinks than there is room for.")
         drawn = _draw(events, times[room : room + room // 2], agenda[room:], rng)
         size, joined = _follow(times, agenda, kinks + drawn, bits, cut_times, cuts, joins)
-        _cluster(joins[:joined], parent[:size], flipped, rng)
+        cluster(joins[:joined], parent[:size], flipped, rng)
         for site in range(n_sites):
             bits[site] ^= flipped[site]
         kinks = _keep(cut_times, cuts[:size], n_sites, flipped, times, agenda)
@@ -71,7 +71,7 @@ def walk(
     return outcomes, clusters
 
 
-@_compiled
+@compiled
 def _draw(events: Events, times: np.ndarray, agenda: np.ndarray, rng: np.random.Generator) -> int:
     """A Poisson process of cuts and joins; their number."""
     ends, parities, cumulative, guide = events
@@ -90,7 +90,7 @@ def _draw(events: Events, times: np.ndarray, agenda: np.ndarray, rng: np.random.
     raise OverflowError("A sweep drew more events than there is room for.")
 
 
-@_compiled
+@compiled
 def _follow(
     times: np.ndarray,
     agenda: np.ndarray,
@@ -126,8 +126,8 @@ def _follow(
     return size, joined
 
 
-@_compiled
-def _cluster(
+@compiled
+def cluster(
     joins: np.ndarray, parent: np.ndarray, flipped: np.ndarray, rng: np.random.Generator
 ) -> None:
     """Give each segment its cluster's lowest segment as `parent`, and toss one coin a cluster."""
@@ -148,7 +148,7 @@ def _cluster(
         flipped[piece] = flipped[parent[piece]]
 
 
-@_compiled
+@compiled
 def _keep(
     cut_times: np.ndarray,
     cuts: np.ndarray,
@@ -168,18 +168,18 @@ def _keep(
     return np.int64(kinks)
 
 
-@_compiled
+@compiled
 def improved_correlations(bits: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     """The mean of Z Z over sweeps, and within each over all the signs its clusters could get."""
     count, n_sites = bits.shape
     total = np.zeros((n_sites, n_sites), np.int32)
     signs = np.empty(n_sites, np.int32)
     for sweep in range(count):
-        cluster = clusters[sweep]
+        labels = clusters[sweep]
         for site in range(n_sites):
             signs[site] = 1 - 2 * np.int32(bits[sweep, site])
         for site in range(n_sites):
-            row, own, sign = total[site], cluster[site], signs[site]
+            row, own, sign = total[site], labels[site], signs[site]
             for other in range(n_sites):
-                row[other] += signs[other] * sign * (cluster[other] == own)
+                row[other] += signs[other] * sign * (labels[other] == own)
     return total / count
