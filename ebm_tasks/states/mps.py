@@ -13,7 +13,7 @@ from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.states import tensor_chains
 from ebm_tasks.states.base import Diagnostics, check_enumerable, moments_from
-from ebm_tasks.states.tensor_chains import Chain
+from ebm_tasks.states.tensor_chains import Chain, through
 
 ROUNDING = 1e-10
 """Schmidt values below this are taken for rounding errors."""
@@ -93,21 +93,29 @@ class PurifiedMPS:
     def expect(self, terms: PauliSum) -> float:
         return tensor_chains.sandwich(self.tensors, [mpo(terms, self.n_sites)])
 
+    def overlap(self, pure: "PurifiedMPS") -> float:
+        """<psi|rho|psi>, for a state psi with no ancilla."""
+        return tensor_chains.overlap(self.tensors, pure.tensors)
+
+    def purity(self, sites: Sequence[int]) -> float:
+        """Tr rho^2 of the reduced state of any sites."""
+        return tensor_chains.purity(self.tensors, set(sites))
+
     def pair_moments(self) -> np.ndarray:
         n, paulis, phases = self.n_sites, REAL_MATRICES[1:], PHASES[1:]
         closers = [
-            _through(np.eye(tensor.shape[3]), tensor.swapaxes(0, 3), paulis).reshape(3, -1)
+            through(np.eye(tensor.shape[3]), tensor.swapaxes(0, 3), paulis).reshape(3, -1)
             for tensor in self.tensors
         ]
         singles, pairs = np.zeros((n, 3), complex), np.zeros((n, 3, n, 3), complex)
         edge = np.ones((1, 1))
         for low, tensor in enumerate(self.tensors):
             singles[low] = closers[low] @ edge.ravel()
-            opened = _through(edge, tensor, paulis)
+            opened = through(edge, tensor, paulis)
             for high in range(low + 1, n):
                 pairs[low, :, high] = opened.reshape(3, -1) @ closers[high].T
-                opened = _through(opened, self.tensors[high])
-            edge = _through(edge, tensor)
+                opened = through(opened, self.tensors[high])
+            edge = through(edge, tensor)
         return moments_from((singles * phases).real, (pairs * phases[:, None, None] * phases).real)
 
     def probabilities(self, povm: POVM) -> np.ndarray:
@@ -119,7 +127,7 @@ class PurifiedMPS:
             for tensor in half:
                 if len(edges) * len(povm) * tensor.shape[3] ** 2 > _MAX_HALF:
                     raise InputError(f"{self} is too entangled to list its exact distribution.")
-                edges = _through(edges[:, None], tensor, povm.effects)
+                edges = through(edges[:, None], tensor, povm.effects)
                 edges = edges.reshape(-1, *edges.shape[2:])
             halves.append(edges.reshape(len(edges), -1))
         joint = (halves[0] @ halves[1].T).real.clip(0).reshape((len(povm),) * self.n_sites)
@@ -135,13 +143,3 @@ class PurifiedMPS:
         shapes = record["shapes"]
         entries = np.split(record["entries"], shapes.prod(axis=1).cumsum()[:-1])
         return cls(list(map(np.reshape, entries, shapes)), record.attrs["diagnostics"])
-
-
-def _through(
-    edge: np.ndarray, tensor: np.ndarray, operators: np.ndarray | None = None
-) -> np.ndarray:
-    """Carry environments (..., ket, bra) across a site, with each of `operators` acting on it."""
-    left, right = len(tensor), tensor.shape[3]
-    ket = tensor if operators is None else np.einsum("pts,lsar->pltar", operators, tensor)
-    bra = (edge @ tensor.conj().reshape(left, -1)).reshape(*edge.shape[:-2], -1, right)
-    return ket.reshape(*ket.shape[:-4], -1, right).swapaxes(-1, -2) @ bra

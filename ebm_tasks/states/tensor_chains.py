@@ -8,7 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ebm_tasks.errors import InputError
+from ebm_tasks.hamiltonians import REAL_MATRICES
+
 Chain = list[np.ndarray]
+
+_MAX_EDGES = 2**25  # numbers held at a time for a purity
 
 
 def bond_of(chain: Chain) -> int:
@@ -70,3 +75,64 @@ def sandwich(state: Chain, operators: Sequence[Chain]) -> float:
             edge = np.moveaxis(np.tensordot(edge, factor, ((0, 2), (2, 0))), -2, 0)
         edge = np.tensordot(edge, tensor.conj(), ((0, 1, 2), (1, 2, 0)))
     return float(edge.real.item())
+
+
+def through(
+    edge: np.ndarray, tensor: np.ndarray, operators: np.ndarray | None = None
+) -> np.ndarray:
+    """Carry environments (..., ket, bra) across a site, with each of `operators` acting on it."""
+    left, right = len(tensor), tensor.shape[3]
+    ket = tensor if operators is None else np.einsum("pts,lsar->pltar", operators, tensor)
+    bra = (edge @ tensor.conj().reshape(left, -1)).reshape(*edge.shape[:-2], -1, right)
+    return ket.reshape(*ket.shape[:-4], -1, right).swapaxes(-1, -2) @ bra
+
+
+def overlap(state: Chain, pure: Chain) -> float:
+    """<psi|rho|psi>, for normalised chains."""
+    has_ancillas = any(tensor.shape[2] > 1 for tensor in state)
+    edge = np.ones((1, 1, 1, 1) if has_ancillas else (1, 1))  # ket, psi's bra, bra, psi's ket
+    for tensor, target in zip(state, pure, strict=True):
+        edge = np.tensordot(edge, tensor, (0, 0))
+        edge = np.tensordot(edge, target[:, :, 0].conj(), ((0, -3), (0, 1)))
+        if has_ancillas:
+            edge = np.tensordot(edge, tensor.conj(), ((0, 2), (0, 2)))
+            edge = np.tensordot(edge, target[:, :, 0], ((0, 3), (0, 1)))
+        else:
+            edge = edge[0]
+    return float(abs(edge.item()) ** (1 if has_ancillas else 2))
+
+
+def purity(state: Chain, sites: set[int]) -> float:
+    """Tr rho^2 on `sites`, for normalised isometries from the right.
+
+    It is the sum of the squared expectations of all strings there, which meet in the middle.
+    """
+    if all(tensor.shape[2] == 1 for tensor in state):
+        others = set(range(len(state))) - sites
+        if set(range(len(sites))) == sites or set(range(len(others))) == others:
+            (edge,) = _string_edges(state[: len(sites if 0 in sites else others)], set())
+            return float(np.vdot(edge, edge).real)
+        sites = min(sites, others, key=len)
+    if not sites:
+        return 1.0
+    middle, last = sorted(sites)[len(sites) // 2], len(state) - 1
+    left = _string_edges(state[:middle], sites)
+    right = _string_edges(mirrored(state[middle:]), {last - site for site in sites})
+    return float(np.linalg.norm(left @ right.T) ** 2)
+
+
+def _string_edges(chain: Chain, sites: set[int]) -> np.ndarray:
+    """(string, ket and bra), or fewer rows with the same sums of products."""
+    edges: np.ndarray = np.ones((1, 1, 1))
+    for site, tensor in enumerate(chain):
+        bond = tensor.shape[3]
+        if site not in sites:
+            edges = through(edges, tensor)
+            continue
+        if 4 * len(edges) * bond**2 > _MAX_EDGES:
+            raise InputError(f"At bond {bond}, so many sites are too many for an exact purity.")
+        edges = through(edges[:, None], tensor, REAL_MATRICES / np.sqrt(2)).reshape(-1, bond**2)
+        if len(edges) > bond**2:
+            edges = np.linalg.qr(edges, mode="r")
+        edges = edges.reshape(-1, bond, bond)
+    return edges.reshape(len(edges), -1)
