@@ -12,13 +12,16 @@ from ebm_tasks.errors import InputError
 from ebm_tasks.operators import ChainOperator
 from ebm_tasks.pauli import PauliSum
 from ebm_tasks.povm import POVM
+from ebm_tasks.statistic import Statistic
 
-Quantity = PauliSum | ChainOperator
+Linear = PauliSum | ChainOperator
+"""The mean of one value a shot."""
+Quantity = Linear | Statistic
 
 
 def resolve(asked: Any, n_sites: int, povm: POVM, hamiltonian: PauliSum | None = None) -> Quantity:
     """Pauli strings (see `pauli.parse`), ``energy``, ``fidelity TARGET`` or a quimb MPO."""
-    if isinstance(asked, ChainOperator):
+    if isinstance(asked, ChainOperator | Statistic):
         return asked
     if not isinstance(asked, str | Mapping):
         return operators.from_quimb(asked, n_sites, povm)
@@ -50,7 +53,7 @@ def projector(target: Any, n_sites: int, povm: POVM) -> ChainOperator:
 
 
 def values_and_bound(
-    quantity: Quantity, outcomes: np.ndarray, povm: POVM
+    quantity: Linear, outcomes: np.ndarray, povm: POVM
 ) -> tuple[np.ndarray, float]:
     """The quantity in each row of (shot, site) outcomes, and how large a value can be."""
     if isinstance(quantity, ChainOperator):

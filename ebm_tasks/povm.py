@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from ebm_tasks import seeds
 from ebm_tasks.errors import InputError
 from ebm_tasks.pauli import LETTERS, MATRICES, PauliString, name_of
+from ebm_tasks.readout import Readout
 from ebm_tasks.record import Record
 
 MAX_OUTCOMES = 32
@@ -28,11 +30,16 @@ NAMES = (*_DIRECTIONS, "rotated-tetrahedral")
 
 
 class POVM:
-    """The effects M_a, one 2 x 2 matrix an outcome, with which every qubit is measured."""
+    """The effects M_a, one 2 x 2 matrix an outcome, with which every qubit is measured.
 
-    def __init__(self, effects: ArrayLike, name: str = "custom") -> None:
+    With `readout`, a wrong outcome is sometimes reported. Only the `site_` methods allow for that.
+    """
+
+    def __init__(
+        self, effects: ArrayLike, name: str = "custom", readout: Readout | None = None
+    ) -> None:
         self.effects = _checked(np.asarray(effects))
-        self.name = name
+        self.name, self.readout = name, readout
         self.labels = tuple(_DIRECTIONS.get(name) or map(str, range(len(self.effects))))
 
     @classmethod
@@ -84,6 +91,47 @@ class POVM:
         return weights * np.linalg.pinv(weights * self.coordinates, rcond=_TOLERANCE).T
 
     @cached_property
+    def is_pauli(self) -> bool:
+        return len(self) == 6 and np.allclose(self.effects, self.named("pauli").effects, atol=1e-4)
+
+    def with_readout(self, rates: Any) -> "POVM":
+        """With these readout errors: see `Readout.parse`. None or 0 for none."""
+        if rates is not None and not isinstance(rates, Readout):
+            rates = Readout.parse(rates, len(self), self.is_pauli or len(self) == 2)
+            rates = None if (rates.confusion.diagonal(axis1=1, axis2=2) == 1).all() else rates
+        if rates and rates.confusion.shape[1] != (2 if self.is_pauli else len(self)):
+            raise InputError(f"The {self.name} POVM needs a confusion matrix of its outcomes.")
+        return POVM(self.effects, self.name, rates)
+
+    def confusion(self, n_sites: int) -> np.ndarray:
+        """(site, reported, true)"""
+        return (self.readout or Readout(np.eye(len(self))[None])).matrices(n_sites, len(self))
+
+    def site_coordinates(self, n_sites: int) -> np.ndarray:
+        """(site, outcome, 4): the `coordinates` of the reported outcomes."""
+        return self.confusion(n_sites) @ self.coordinates
+
+    def site_duals(self, n_sites: int) -> np.ndarray:
+        """(site, outcome, 4): `duals` whose means describe the state before readout."""
+        if self.readout is None:
+            return np.repeat(self.duals[None], n_sites, axis=0)
+        return np.linalg.inv(self.confusion(n_sites)).swapaxes(1, 2) @ self.duals
+
+    def misread(self, outcomes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Add the readout errors to true (shot, site) outcomes, in place."""
+        if self.readout:
+            for column, chances in zip(outcomes.T, self.confusion(outcomes.shape[1]), strict=True):
+                limits = chances.cumsum(axis=0)[:-1].take(column, axis=1)
+                column[:] = (rng.random(len(column)) >= limits).sum(axis=0)
+        return outcomes
+
+    def misread_distribution(self, distribution: np.ndarray) -> np.ndarray:
+        """Add the readout errors to a distribution with one axis a site."""
+        for chances in self.confusion(distribution.ndim) if self.readout else ():
+            distribution = np.tensordot(distribution, chances, axes=(0, 1))
+        return distribution
+
+    @cached_property
     def visible_axes(self) -> tuple[int, ...]:
         """The axes whose Pauli operator lies in the span of the effects."""
         misses = np.abs(self.duals.T @ self.coordinates - np.eye(4)).max(axis=1)
@@ -100,11 +148,12 @@ class POVM:
                     )
 
     def to_record(self) -> Record:
-        return Record({"povm": self.name}).add("effects", "outcome row column", self.effects)
+        record = Record({"povm": self.name}).add("effects", "outcome row column", self.effects)
+        return record | self.readout.to_record() if self.readout else record
 
     @classmethod
     def from_record(cls, record: Record) -> "POVM":
-        return cls(record["effects"], record.attrs["povm"])
+        return cls(record["effects"], record.attrs["povm"], Readout.from_record(record))
 
 
 def _checked(effects: np.ndarray) -> np.ndarray:

@@ -76,3 +76,10 @@ def pauli_expectations(frequencies: np.ndarray, duals: np.ndarray) -> np.ndarray
     for _ in range(frequencies.ndim):
         frequencies = np.tensordot(frequencies, duals, axes=(0, 0))
     return frequencies
+
+
+def turned(along_z: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """(frame, site, bit, 4) from the (site, bit, 4) of Z, which is turned to (frame, site) axes."""
+    result = np.empty((*axes.shape[:2], 2, 4), along_z.dtype)
+    result[..., 0], result[..., 1:] = along_z[..., 0], along_z[..., 3:] * axes[:, :, None]
+    return result
