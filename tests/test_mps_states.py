@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from mps_truth import density_matrix, random_tensors
 
+from ebm_tasks.pauli import MATRICES
 from ebm_tasks.states import PurifiedMPS
 
 
@@ -22,3 +23,11 @@ def test_purities_and_overlaps_are_those_of_the_density_matrix(ancilla):
     psi = rng.normal(size=(2**n, 2)) @ [1, 1j]
     psi /= np.linalg.norm(psi)
     assert state.overlap(PurifiedMPS.from_vector(psi)) == pytest.approx(psi.conj() @ rho @ psi)
+
+
+def test_pauli_expectations_follow_the_order_of_the_sites():
+    tensors = random_tensors(5, 3, 2, np.random.default_rng(0))
+    rho = density_matrix(tensors).reshape((2,) * 10)
+    truth = np.einsum("abcdefbhdj,pfa,qje,rhc->qpr", rho, *[MATRICES] * 3)
+    state = PurifiedMPS.from_tensors(tensors, "random")
+    np.testing.assert_allclose(state.pauli_expectations([4, 0, 2]), truth.real, atol=1e-12)

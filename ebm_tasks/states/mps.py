@@ -101,6 +101,11 @@ class PurifiedMPS:
         """Tr rho^2 of the reduced state of any sites."""
         return tensor_chains.purity(self.tensors, set(sites))
 
+    def pauli_expectations(self, sites: Sequence[int]) -> np.ndarray:
+        """Of every string on `sites`, with an axis of I, X, Y, Z for each, in the order given."""
+        ascending = tensor_chains.string_expectations(self.tensors, set(sites))
+        return ascending.transpose(np.argsort(np.argsort(sites)))
+
     def pair_moments(self) -> np.ndarray:
         n, paulis, phases = self.n_sites, REAL_MATRICES[1:], PHASES[1:]
         closers = [

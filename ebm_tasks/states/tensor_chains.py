@@ -5,15 +5,16 @@ longer to import than a small run takes in all, and do not return what they disc
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.hamiltonians import REAL_MATRICES
+from ebm_tasks.hamiltonians import PHASES, REAL_MATRICES
 
 Chain = list[np.ndarray]
 
-_MAX_EDGES = 2**25  # numbers held at a time for a purity
+_MAX_EDGES = 2**25  # numbers held at a time for the strings on a set of sites
 
 
 def bond_of(chain: Chain) -> int:
@@ -110,19 +111,30 @@ def purity(state: Chain, sites: set[int]) -> float:
     if all(tensor.shape[2] == 1 for tensor in state):
         others = set(range(len(state))) - sites
         if set(range(len(sites))) == sites or set(range(len(others))) == others:
-            (edge,) = _string_edges(state[: len(sites if 0 in sites else others)], set())
+            (edge,) = _string_edges(state[: len(sites if 0 in sites else others)], set(), False)
             return float(np.vdot(edge, edge).real)
         sites = min(sites, others, key=len)
-    if not sites:
-        return 1.0
-    middle, last = sorted(sites)[len(sites) // 2], len(state) - 1
-    left = _string_edges(state[:middle], sites)
-    right = _string_edges(mirrored(state[middle:]), {last - site for site in sites})
-    return float(np.linalg.norm(left @ right.T) ** 2)
+    return float(np.linalg.norm(_strings(state, sites, True)) ** 2 / 2 ** len(sites))
 
 
-def _string_edges(chain: Chain, sites: set[int]) -> np.ndarray:
-    """(string, ket and bra), or fewer rows with the same sums of products."""
+def string_expectations(state: Chain, sites: set[int]) -> np.ndarray:
+    """With an axis of I, X, Y, Z for each site, ascending."""
+    middle, shape = len(sites) // 2, (4,) * len(sites)
+    values = _strings(state, sites, False).reshape(shape)
+    values = values.transpose(*range(middle), *reversed(range(middle, len(sites))))
+    return (values * reduce(np.multiply.outer, [PHASES] * len(sites), np.ones(()))).real
+
+
+def _strings(state: Chain, sites: set[int], compress: bool) -> np.ndarray:
+    """(strings on the lower half of `sites`, strings on the rest from the far end)"""
+    middle, last = [*sorted(sites), 0][len(sites) // 2], len(state) - 1
+    left = _string_edges(state[:middle], sites, compress)
+    right = _string_edges(mirrored(state[middle:]), {last - site for site in sites}, compress)
+    return left @ right.T
+
+
+def _string_edges(chain: Chain, sites: set[int], compress: bool) -> np.ndarray:
+    """(string, ket and bra). Compressed, fewer rows have the same sums of products."""
     edges: np.ndarray = np.ones((1, 1, 1))
     for site, tensor in enumerate(chain):
         bond = tensor.shape[3]
@@ -130,9 +142,9 @@ def _string_edges(chain: Chain, sites: set[int]) -> np.ndarray:
             edges = through(edges, tensor)
             continue
         if 4 * len(edges) * bond**2 > _MAX_EDGES:
-            raise InputError(f"At bond {bond}, so many sites are too many for an exact purity.")
-        edges = through(edges[:, None], tensor, REAL_MATRICES / np.sqrt(2)).reshape(-1, bond**2)
-        if len(edges) > bond**2:
+            raise InputError(f"At bond {bond}, so many sites are too many for an exact answer.")
+        edges = through(edges[:, None], tensor, REAL_MATRICES).reshape(-1, bond**2)
+        if compress and len(edges) > bond**2:
             edges = np.linalg.qr(edges, mode="r")
         edges = edges.reshape(-1, bond, bond)
     return edges.reshape(len(edges), -1)

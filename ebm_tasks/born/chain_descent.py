@@ -1,0 +1,135 @@
+"""Stochastic descent on a chain's negative log-likelihood, in the metric of the state."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from ebm_tasks.born.chain_scores import Moves, Scorer
+from ebm_tasks.born.chain_tensors import balanced, inner, pooled
+from ebm_tasks.errors import TomographyError
+from ebm_tasks.kernels.chain_transfer import environments
+from ebm_tasks.kernels.lanes import BLOCK
+from ebm_tasks.learning.optimisers import Adam
+from ebm_tasks.shots import Shots
+
+_DAMPING, _MOMENTUM, _LONGEST_STEP = 0.1, 0.9, 0.1
+_STEPS_A_METRIC = 4
+_BATCH, _MOST_BATCH, _WARM_UP, _LEAST_STEPS = 256, 1024, 10, 200
+_HOT_RATE = 0.5
+_TEMPERATURE = 10.0
+"""The noise of a settled chain, as rate / batch in units of 1 / shots. It forgets its past in a
+fraction of an epoch, and is still too cold to bias its mean."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    batch: int
+    rates: np.ndarray
+    averaged: int
+    """The result is the mean over so many last steps."""
+
+    @classmethod
+    def annealed(cls, n_shots: float, visits: float) -> "Schedule":
+        """From far away: cool down for half of the `visits` of shots, then settle."""
+        steps = int(visits // _BATCH)
+        settled = cls._settled(n_shots, _BATCH, steps, 0.5)
+        hot = _HOT_RATE * np.linspace(1, 0, steps - settled.averaged)
+        settled.rates[: len(hot)] = np.maximum(hot, settled.rates[0])
+        settled.rates[:_WARM_UP] *= np.linspace(0.1, 1, _WARM_UP)
+        return settled
+
+    @classmethod
+    def settled(cls, n_shots: float, visits: float) -> "Schedule":
+        """From near the minimum."""
+        largest = min(_MOST_BATCH, n_shots * _HOT_RATE / _TEMPERATURE / 4, visits / _LEAST_STEPS)
+        batch = max(_BATCH, BLOCK * int(largest // BLOCK))
+        return cls._settled(n_shots, batch, int(visits // batch), 0.8)
+
+    @classmethod
+    def _settled(cls, n_shots: float, batch: int, steps: int, share: float) -> "Schedule":
+        """The mean is over whole epochs, so that every shot counts alike."""
+        epoch = min(n_shots / batch, share * steps)
+        rate = min(_TEMPERATURE / epoch, _HOT_RATE / 2)
+        return cls(batch, np.full(steps, rate), int(epoch * round(share * steps / epoch - 0.25)))
+
+
+class Natural:
+    """Divides the gradient by each site's environments: its block of the quantum metric."""
+
+    def __init__(self, tied: bool) -> None:
+        self.tied, self.steps, self.velocity = tied, count(), np.zeros((), np.complex64)
+
+    def step(self, gradient: np.ndarray, rate: float, *metric: np.ndarray) -> np.ndarray:
+        n, bond = gradient.shape[:2]
+        if next(self.steps) % _STEPS_A_METRIC == 0:
+            lefts, rights, norms = map(pooled, metric) if self.tied else metric
+            damping = np.eye(bond, dtype=np.float32) * (_DAMPING / bond)
+            self.left = np.linalg.inv(lefts + damping) * norms.reshape(n, 1, 1) / 4
+            self.right = np.linalg.inv(rights + damping)
+        half = (self.left @ gradient.reshape(n, bond, -1)).reshape(n, -1, bond)
+        direction = (half @ self.right).reshape(gradient.shape)
+        # A shot that a pure state nearly rules out has a gradient without bound.
+        lengths = np.sqrt(np.maximum(inner(direction, gradient) / 4, 1e-20))
+        direction *= np.minimum(rate, _LONGEST_STEP / lengths) * (1 - _MOMENTUM)
+        self.velocity = _MOMENTUM * self.velocity + direction
+        return self.velocity
+
+
+class Plain(Adam):
+    def step(self, gradient: np.ndarray, rate: float, *_: np.ndarray) -> np.ndarray:
+        return rate * self.direction(gradient.view(np.float32)).view(np.complex64)
+
+
+class Trainer:
+    def __init__(self, shots: Shots, device: str, rng: np.random.Generator) -> None:
+        self.scorer, self.rng = Scorer(*shots.effects(), shots.outcomes, device), rng
+        self.chances = shots.probabilities
+
+    def count(self, rows: np.ndarray) -> float:
+        return len(rows) if self.chances is None else math.inf
+
+    def descend(
+        self,
+        tensors: np.ndarray,
+        rows: np.ndarray,
+        schedule: Schedule,
+        tied: bool,
+        moves: Moves,
+        optimiser: Natural | Plain | None = None,
+    ) -> np.ndarray:
+        if optimiser is None:
+            optimiser, tensors = Natural(tied), balanced(tensors, tied)
+        total, is_real = np.zeros(tensors.shape, complex), not tensors.imag.any()
+        batches = self.batches(rows, schedule.batch, len(schedule.rates))
+        for left, rate in zip(count(len(schedule.rates), -1), schedule.rates.tolist()):
+            lefts, rights, enclosed, _ = environments(tensors)
+            norms = inner(tensors, enclosed)
+            gradient = self.scorer.gradient(tensors, next(batches), moves, self.rng)
+            gradient -= enclosed * (2 / norms)
+            if is_real:
+                gradient.imag = 0
+            gradient = pooled(gradient) if tied else gradient
+            tensors = tensors + optimiser.step(gradient, rate, lefts, rights, norms)
+            if left <= schedule.averaged:
+                total += tensors
+        if not np.isfinite(total).all():
+            raise TomographyError("Training diverged. Lower model.rate.")
+        return (total / schedule.averaged).astype(np.complex64)
+
+    def batches(self, rows: np.ndarray, size: int, steps: int) -> Iterator[np.ndarray]:
+        """Epoch after epoch; of an exact distribution, evenly spaced quantiles."""
+        if self.chances is not None:
+            limits = self.chances[rows].cumsum()
+            for _ in range(steps):
+                marks = (np.arange(size) + self.rng.random(size)) * (limits[-1] / size)
+                yield rows[np.searchsorted(limits[:-1], marks, "right")]
+        waiting = rows[:0]
+        while True:
+            while len(waiting) < size:
+                drawn = self.rng.choice(rows, min(len(rows), size * steps), replace=False)
+                waiting = np.concatenate([waiting, drawn])
+            yield waiting[:size]
+            waiting = waiting[size:]

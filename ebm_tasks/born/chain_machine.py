@@ -1,0 +1,68 @@
+"""A learned chain in use."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ebm_tasks.born.chain_scores import Scorer
+from ebm_tasks.born.chain_tensors import state_of
+from ebm_tasks.errors import InputError
+from ebm_tasks.pauli import MATRICES, PauliSum
+from ebm_tasks.povm import POVM
+from ebm_tasks.states import PurifiedMPS, collapse, tensor_chains
+
+_LEAST_PROBABILITY = 1e-12
+
+
+class ChainMachine:
+    """Outcomes are those of `povm`, readout errors included. `state` is the one before readout."""
+
+    def __init__(self, tensors: np.ndarray, povm: POVM, device: str) -> None:
+        self.tensors, self.povm, self.device = np.array(tensors, np.complex64), povm, device
+        self.coordinates = povm.site_coordinates(len(tensors))
+
+    @cached_property
+    def state(self) -> PurifiedMPS:
+        return state_of(self.tensors)
+
+    def draw(self, count: int, rng: np.random.Generator, fixed: Mapping[int, int]) -> np.ndarray:
+        """A fixed site is acted on by the root of its effect, then measured to no purpose."""
+        chain = list(self.state.tensors)
+        for site, outcome in fixed.items():
+            sizes, vectors = np.linalg.eigh(
+                np.tensordot(self.coordinates[site, outcome], MATRICES, 1)
+            )
+            root = np.sqrt(sizes.clip(0))[:, None] * vectors.conj().T
+            chain[site] = np.einsum("ts,lsar->ltar", np.real_if_close(root), chain[site])
+        if fixed:
+            try:
+                with np.errstate(invalid="raise"):
+                    chain, _ = tensor_chains.right_canonical(chain)
+            except FloatingPointError:
+                raise InputError("The model rules out these fixed outcomes.") from None
+        outcomes = self.povm.misread(collapse.measure(chain, self.povm.effects, count, rng), rng)
+        outcomes[:, list(fixed)] = list(fixed.values())
+        return np.ascontiguousarray(outcomes.T)
+
+    def log_probabilities(self, state: np.ndarray) -> np.ndarray:
+        return self._scorer(state).log_probabilities(self.tensors, np.arange(state.shape[1]))
+
+    def energies(self, site: int, state: np.ndarray) -> np.ndarray:
+        parts = self._scorer(state).conditionals(self.tensors, np.arange(state.shape[1]))
+        chances = self.coordinates[site] @ np.hstack([part[site] for part in parts])
+        chances /= chances.sum(axis=0).clip(_LEAST_PROBABILITY)
+        return np.log(chances.clip(_LEAST_PROBABILITY)).astype(np.float32)
+
+    def pair_moments(self) -> np.ndarray:
+        return self.state.pair_moments()
+
+    def expect(self, terms: PauliSum) -> float:
+        return self.state.expect(terms)
+
+    def _scorer(self, state: np.ndarray) -> Scorer:
+        frames, outcomes = (
+            np.zeros(state.shape[1], np.int32),
+            np.array(state.T, np.uint8, order="C"),
+        )
+        return Scorer(self.coordinates[None], frames, outcomes, self.device)

@@ -1,0 +1,70 @@
+"""A chain under training: one array (site, left, spin, ancilla, right) in single precision.
+
+Its outer bonds use only their first index. In a tied chain, all sites but the two ends are equal.
+"""
+
+import numpy as np
+
+from ebm_tasks.kernels.chain_transfer import environments
+from ebm_tasks.states import PurifiedMPS
+
+_NOISE = 0.2
+
+
+def blank(n_sites: int, ancilla: int) -> np.ndarray:
+    """Bond 1: every qubit is |+>, or with an ancilla maximally mixed."""
+    tensors = np.zeros((n_sites, 1, 2, ancilla, 1), np.complex64)
+    tensors[:, 0, 0, 0] = tensors[:, 0, 1, min(1, ancilla - 1)] = 1
+    return tensors
+
+
+def random(shape: tuple[int, ...], tied: bool, real: bool, rng: np.random.Generator) -> np.ndarray:
+    """Entries from N(0, 1)."""
+    tensors = rng.normal(size=(*shape, 2)) @ ([1, 0] if real else np.sqrt([0.5, -0.5 + 0j]))
+    if tied:
+        tensors[1:-1] = tensors[1]
+    return tensors.astype(np.complex64)
+
+
+def grown(
+    tensors: np.ndarray, bond: int, ancilla: int, tied: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """Nearly the same state, with small random entries in the new places."""
+    n, old_bond, _, old_ancilla, _ = tensors.shape
+    larger = (
+        random((n, bond, 2, ancilla, bond), tied, False, rng)
+        * (_NOISE**2 / 2 / ancilla / bond) ** 0.5
+    )
+    larger[:, :old_bond, :, :old_ancilla, :old_bond] = balanced(tensors, tied)
+    return closed(larger)
+
+
+def closed(tensors: np.ndarray) -> np.ndarray:
+    tensors[0, 1:] = tensors[-1, ..., 1:] = 0
+    return tensors
+
+
+def balanced(tensors: np.ndarray, tied: bool) -> np.ndarray:
+    """The same state, scaled so that no site changes the norm much."""
+    _, _, enclosed, _ = environments(tensors)
+    sizes = inner(tensors, enclosed)
+    return tensors / np.sqrt(pooled(sizes) if tied else sizes)
+
+
+def inner(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Each site's real inner product, shaped to scale its tensor."""
+    flat = (array.reshape(len(array), -1).view(np.float32) for array in (ones, others))
+    return np.vecdot(*flat).reshape(-1, 1, 1, 1, 1)
+
+
+def pooled(values: np.ndarray) -> np.ndarray:
+    """Give all sites but the ends their mean, in place."""
+    values[1:-1] = values[1:-1].sum(axis=0) / (len(values) - 2)
+    return values
+
+
+def state_of(tensors: np.ndarray) -> PurifiedMPS:
+    chain = list(tensors.astype(complex) if tensors.imag.any() else tensors.real.astype(float))
+    chain[0] = chain[0][:1]
+    chain[-1] = chain[-1][..., :1]
+    return PurifiedMPS.from_tensors(chain, "learned")
