@@ -17,6 +17,7 @@ from ebm_tasks.learning.selection import clearly_positive
 _PURE_BONDS, _MIXED_BONDS = (2, 4, 6, 8, 12, 16, 24, 32), (2, 3, 4, 6, 8, 12)
 _LEAST_SITES_TO_TIE = 8
 _EPOCHS, _LEAST_VISITS, _MOST_VISITS = 4, 64_000, 500_000
+_LOG_ODDS_OF_MIXED = 4.0
 _HOPELESS = 4
 """A ladder is left when it trails the best fit by so many times what its last rung gained."""
 
@@ -108,9 +109,13 @@ class Search:
         """The smallest, unless a larger one is clearly better. Tied chains grow at little risk."""
         chosen, *others = sorted(self.fits, key=lambda fit: fit.shape.size(len(fit.tensors)))
         for fit in others:
-            is_cheap = fit.shape.tied and fit.shape[1:] == chosen.shape[1:]
-            errors = 0 if is_cheap else 2 if fit.shape.ancilla > chosen.shape.ancilla else 1
-            chosen = fit if fit.beats(chosen, errors) else chosen
+            if fit.shape.ancilla > chosen.shape.ancilla:
+                # A few shots that a pure state rules out are proof, yet barely a standard error.
+                odds = (fit.scores - chosen.scores).sum()
+                is_better = odds > _LOG_ODDS_OF_MIXED and fit.beats(chosen, 0.5)
+            else:
+                is_better = fit.beats(chosen, 0 if fit.shape.tied and chosen.shape.tied else 1)
+            chosen = fit if is_better else chosen
         return chosen
 
     def with_symmetry(self, fit: Fit, moves: Moves) -> Fit:

@@ -8,6 +8,7 @@ from pydantic import Field
 from ebm_tasks.errors import InputError
 from ebm_tasks.specs.base import Spec
 from ebm_tasks.specs.family import FamilySpec
+from ebm_tasks.specs.mps import MpsSpec
 
 _DRAWS_A_SHOT = 16
 _LEAST_DRAWS, _MOST_DRAWS, _LEAST_SWEEPS = 2**19, 2**22, 32
@@ -94,7 +95,7 @@ class SymmetricSpec(EnergySpec):
 
 
 ModelSpec = Annotated[
-    BlochSpec | NeuralSpec | PolynomialSpec | SymmetricSpec, Field(discriminator="family")
+    BlochSpec | NeuralSpec | PolynomialSpec | SymmetricSpec | MpsSpec, Field(discriminator="family")
 ]
 
 
