@@ -11,11 +11,13 @@ import numpy as np
 from ebm_tasks.errors import InputError
 from ebm_tasks.pauli import MATRICES
 from ebm_tasks.povm import POVM
+from ebm_tasks.states import PurifiedMPS
 
 MAX_PRODUCTS = 3e11
 """Multiplications that one estimate may take: about a minute."""
 _CELLS_AT_A_TIME = 2**21
 _BEAM = 32
+_MAX_EXPANSION = 2**22
 
 
 @dataclass(frozen=True)
@@ -23,32 +25,55 @@ class ChainOperator:
     """Its value in a shot is Tr(O D_a1 x ... x D_an), found by carrying an edge along the sites."""
 
     povm: POVM
-    carry: Callable[[np.ndarray, int, int], np.ndarray]
-    """Takes flat (row, edge) arrays across a site that has the given outcome."""
+    carry: Callable[[np.ndarray, int, np.ndarray], np.ndarray]
+    """Takes flat (row, edge) arrays across a site with one dual, or with one a row."""
     edge_sizes: Sequence[int]
     """After each site."""
     products: Sequence[int]
     """Multiplications that one row takes at each site."""
+    target: PurifiedMPS | None = None
+    """The state, if this is a projector."""
 
     def cost(self, n_shots: int) -> float:
         rows = (min(len(self.povm) ** (site + 1), n_shots) for site in range(len(self.products)))
         return sum(map(math.prod, zip(rows, self.products, strict=True)))
 
-    def values(self, outcomes: np.ndarray) -> np.ndarray:
-        """For (shot, site) outcomes. Shots that begin alike share the work on their beginning."""
-        if self.cost(len(outcomes)) > MAX_PRODUCTS:
+    def values(
+        self,
+        outcomes: np.ndarray,
+        duals: np.ndarray | None = None,
+        axes: np.ndarray | None = None,
+        frames: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """For (shot, site) outcomes. Shots that begin alike share the work on their beginning.
+
+        The other arguments are those of `Shots`, where its duals are not simply the POVM's.
+        """
+        duals = self.povm.site_duals(outcomes.shape[1]) if duals is None else duals
+        cost = self.cost(len(outcomes))
+        if axes is not None:
+            begun = (min(len(axes) << s + 1, len(outcomes)) for s in range(outcomes.shape[1]))
+            cost = 2 * sum(map(math.prod, zip(begun, self.products, strict=True)))
+        if cost > MAX_PRODUCTS:
             raise InputError(
-                f"This operator takes {self.cost(len(outcomes)):.1e} multiplications on these "
+                f"This operator takes {cost:.1e} multiplications on these "
                 f"shots, and the limit is {MAX_PRODUCTS:.0e}. Compress it to a smaller bond."
             )
-        order, values = np.lexsort(outcomes.T[::-1]), np.empty(len(outcomes))
+        frames = np.zeros(len(outcomes), np.uint8) if frames is None else frames
+        order, values = np.lexsort([*outcomes.T[::-1], frames]), np.empty(len(outcomes))
         for rows in np.array_split(
             order, 1 + len(order) * max(self.edge_sizes) // _CELLS_AT_A_TIME
         ):
-            edges, prefix = np.ones((1, 1)), np.zeros(len(rows), int)
+            starts, prefix = np.unique(frames[rows], return_inverse=True)
+            edges = np.ones((len(starts), 1))
             for site, column in enumerate(outcomes[rows].T):
                 is_new = np.diff(prefix * len(self.povm) + column, prepend=-1) != 0
-                edges = self._advance(edges[prefix[is_new]], site, column[is_new])
+                edges, seen = edges[prefix[is_new]], column[is_new]
+                if axes is None:
+                    edges = self._advance(edges, site, seen, duals[site])
+                else:
+                    along = axes[frames[rows[is_new]], site] * duals[site, seen, 3:]
+                    edges = self.carry(edges, site, np.insert(along, 0, 1, axis=1))
                 prefix = is_new.cumsum() - 1
             values[rows] = edges[prefix, 0].real
         return values
@@ -58,35 +83,61 @@ class ChainOperator:
         """The largest value that a beam search over outcomes finds."""
         edges, outcomes = np.ones((1, 1)), np.arange(len(self.povm))
         for site in range(len(self.edge_sizes)):
+            seen = np.tile(outcomes, len(edges))
             edges = self._advance(
-                edges.repeat(len(outcomes), 0), site, np.tile(outcomes, len(edges))
+                edges.repeat(len(outcomes), 0), site, seen, self.povm.duals_at(site)
             )
             edges = edges[np.argsort(np.linalg.norm(edges, axis=1))[-_BEAM:]]
         return float(np.abs(edges).max())
 
-    def _advance(self, edges: np.ndarray, site: int, outcomes: np.ndarray) -> np.ndarray:
+    def strings(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """As a sum: (string, site) letters of IXYZ and their factors. None if they are too many."""
+        edges, letters = np.ones((1, 1)), np.zeros((1, 0), np.uint8)
+        for site, size in enumerate(self.edge_sizes):
+            if 4 * len(edges) * size > _MAX_EXPANSION:
+                return None
+            edges = np.concatenate([self.carry(edges, site, dual) for dual in np.eye(4)])
+            added = np.arange(4, dtype=np.uint8).repeat(len(letters))
+            letters = np.column_stack([np.tile(letters, (4, 1)), added])
+            edges = edges.real if site == len(self.edge_sizes) - 1 else edges
+            sizes = np.linalg.norm(edges, axis=1)
+            is_kept = (sizes > 1e-9 * sizes.max()) | ~letters.any(axis=1)
+            edges, letters = edges[is_kept], letters[is_kept]
+        return letters, edges[:, 0]
+
+    def _advance(
+        self, edges: np.ndarray, site: int, outcomes: np.ndarray, duals: np.ndarray
+    ) -> np.ndarray:
         result = np.empty((len(edges), self.edge_sizes[site]), complex)
         for outcome in np.unique(outcomes):
-            result[outcomes == outcome] = self.carry(edges[outcomes == outcome], site, outcome)
+            rows = outcomes == outcome
+            result[rows] = self.carry(edges[rows], site, duals[outcome])
         return result
 
 
-def projector(tensors: Sequence[np.ndarray], povm: POVM) -> ChainOperator:
-    """|psi><psi| for a normalised state with (left, physical, right) tensors."""
+def projector(target: PurifiedMPS, povm: POVM) -> ChainOperator:
+    """|psi><psi| for a pure state."""
     if len(povm.visible_axes) < 3:
         raise InputError(f"Shots of the {povm.name} POVM do not determine a fidelity.")
-    duals = np.tensordot(povm.duals, MATRICES / 2, 1)
+    tensors = [tensor[:, :, 0] for tensor in target.tensors]
 
-    def carry(edges: np.ndarray, site: int, outcome: int) -> np.ndarray:
+    def carry(edges: np.ndarray, site: int, dual: np.ndarray) -> np.ndarray:
         left, _, right = tensors[site].shape
-        ket = edges.reshape(-1, left) @ (duals[outcome] @ tensors[site]).reshape(left, -1)
+        matrix = np.tensordot(dual, MATRICES / 2, 1)
+        if dual.ndim == 1:
+            ket = edges.reshape(-1, left) @ (matrix @ tensors[site]).reshape(left, -1)
+        else:
+            ket = edges.reshape(-1, left) @ tensors[site].reshape(left, -1)
+            ket = ket.reshape(-1, left, 2, right)
+            ket = sum(matrix[:, None, :, bit, None] * ket[:, :, None, bit] for bit in range(2))
         both = ket.reshape(len(edges), 2 * left, right).swapaxes(1, 2).reshape(-1, 2 * left)
         both = both @ tensors[site].conj().reshape(-1, right)
         return both.reshape(-1, right, right).swapaxes(1, 2).reshape(len(edges), -1)
 
     # A complex multiplication is four real ones.
     products = [4 * tensor.size * (len(tensor) + tensor.shape[2]) for tensor in tensors]
-    return ChainOperator(povm, carry, [tensor.shape[2] ** 2 for tensor in tensors], products)
+    sizes = [tensor.shape[2] ** 2 for tensor in tensors]
+    return ChainOperator(povm, carry, sizes, products, target)
 
 
 def from_quimb(mpo: Any, n_sites: int, povm: POVM) -> ChainOperator:
@@ -107,12 +158,18 @@ def from_quimb(mpo: Any, n_sites: int, povm: POVM) -> ChainOperator:
         fed = from_left @ along
         if np.abs(fed[unseen]).max(initial=0) > 1e-9 * np.abs(fed).max():
             raise InputError(f"Shots of the {povm.name} POVM do not determine this operator.")
-        matrices.append(np.tensordot(povm.duals, along, 1))
+        matrices.append(along)
         from_left = np.linalg.qr(fed.reshape(-1, fed.shape[2])).R
     matrices[0] = matrices[0] * 10.0**mpo.exponent
+
+    def carry(edges: np.ndarray, site: int, dual: np.ndarray) -> np.ndarray:
+        if dual.ndim == 1:
+            return edges @ np.tensordot(dual, matrices[site], 1)
+        return np.einsum("kp,pkr->kr", dual, edges @ matrices[site])
+
     return ChainOperator(
         povm,
-        lambda edges, site, outcome: edges @ matrices[site][outcome],
+        carry,
         [matrix.shape[2] for matrix in matrices],
         [4 * matrix[0].size for matrix in matrices],
     )

@@ -113,9 +113,16 @@ class POVM:
 
     def site_duals(self, n_sites: int) -> np.ndarray:
         """(site, outcome, 4): `duals` whose means describe the state before readout."""
-        if self.readout is None:
-            return np.repeat(self.duals[None], n_sites, axis=0)
-        return np.linalg.inv(self.confusion(n_sites)).swapaxes(1, 2) @ self.duals
+        self.confusion(n_sites)
+        return np.array(np.broadcast_to(self._corrected, (n_sites, len(self), 4)))
+
+    def duals_at(self, site: int) -> np.ndarray:
+        return self._corrected[site % len(self._corrected)]
+
+    @cached_property
+    def _corrected(self) -> np.ndarray:
+        confusion = self.confusion(len(self.readout.confusion) if self.readout else 1)
+        return np.linalg.inv(confusion).swapaxes(1, 2) @ self.duals
 
     def misread(self, outcomes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Add the readout errors to true (shot, site) outcomes, in place."""

@@ -12,7 +12,7 @@ from ebm_tasks.record import Record
 RECALIBRATIONS = 32
 _LEAST_CONTRAST = 0.05
 _FORMS = (
-    "one rate, the rates 0->1 and 1->0, such a pair for each site, or a confusion matrix "
+    "one rate, the rates 0->1 and 1->0, either for each site, or a confusion matrix "
     "(reported, true) for all sites or for each"
 )
 
@@ -44,9 +44,9 @@ class Readout:
                     "Transpose one whose rows do."
                 )
             confusion = confusion / confusion.sum(axis=1, keepdims=True)
-        elif given.size == 1:
-            rate = given.item()
-            confusion = np.where(np.eye(size)[None], 1 - rate, rate / (size - 1))
+        elif given.size == 1 or (given.ndim == 1 and (len(given) > 2 or not has_bits)):
+            rate = given.reshape(-1, 1, 1)
+            confusion = np.where(np.eye(size), 1 - rate, rate / (size - 1))
         elif has_bits and given.ndim < 3 and given.shape[-1] == 2:
             confusion = _of_pairs(given.reshape(-1, 2))
         else:

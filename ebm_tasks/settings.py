@@ -41,6 +41,30 @@ class Design:
         how = "drawn at random" if self.kind == "random" else "in a fixed design"
         return f"Settings: {len(counts):,} {how}, with {span} shots each."
 
+    @property
+    def allows_shadows(self) -> bool:
+        """Whether shadows are unbiased, if need be with each basis weighted by its rate."""
+        return self.is_uniform or self.rates is not None
+
+    def meets(self, weight: int, n_sites: int) -> bool:
+        """Whether many of the Pauli settings match a string, and few were drawn twice."""
+        count = 0 if self.labels is None else int(self.labels.max()) + 1
+        return 10 * 3**weight <= count <= 3**n_sites // 5
+
+    def of_rows(self, rows: np.ndarray) -> "Design":
+        if self.labels is None:
+            return self
+        labels = np.unique(self.labels[rows], return_inverse=True)[1]
+        return Design(self.kind, self.is_uniform and self.kind != "fixed", labels)
+
+    def in_batches(self, outcomes: np.ndarray, starts: np.ndarray) -> "Design":
+        """Where the shots came setting by setting, a random one that came twice counts twice."""
+        if self.kind != "random" or self.labels is None:
+            return self
+        keys = np.add.reduceat(row_keys(outcomes), starts) + self.labels[starts].astype(np.uint64)
+        labels = numbered(keys)[0].repeat(np.diff(starts, append=len(outcomes)))
+        return Design(self.kind, self.is_uniform, labels)
+
     def to_record(self) -> Record:
         record = Record({"settings": self.kind, "uniform_settings": self.is_uniform})
         if self.labels is not None:
@@ -57,6 +81,25 @@ def check_choice(choice: str) -> str:
     if (name := str(choice).strip().lower()) not in get_args(Choice):
         raise InputError(f"Unknown settings {choice!r}. Choose from {', '.join(get_args(Choice))}.")
     return name
+
+
+def folds(
+    n_shots: int,
+    count: int,
+    rng: np.random.Generator,
+    clusters: np.ndarray | None,
+    strata: np.ndarray | None,
+) -> np.ndarray:
+    if clusters is not None:
+        is_used = np.bincount(clusters) > 0
+        return (rng.permutation(is_used.sum()) % count)[is_used.cumsum() - 1][clusters]
+    order = rng.permutation(n_shots)
+    if strata is None:
+        return order % count
+    result, turns = np.empty_like(order), np.arange(n_shots) % count
+    # The folds take turns in a random order, so that any few of them meet all settings alike.
+    result[order[np.argsort(strata[order], kind="stable")]] = rng.permutation(count)[turns]
+    return result
 
 
 def blocks(n_rows: int, width: int) -> Iterator[slice]:
@@ -86,47 +129,49 @@ def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def of_bases(outcomes: np.ndarray, choice: str) -> Design:
     """The design behind (shot, site) Pauli outcomes. Row order plays no part."""
-    n_shots, n_sites = outcomes.shape
-    if choice in ("auto", "independent"):
-        pairs, chance = _equal_pairs(row_keys(outcomes, 1)), 3.0**-n_sites
-        sums = _shape_sums(outcomes)
-        is_drawn = choice == "independent" or not _too_many(pairs, n_shots, chance)
-        # Every setting equally often is the least that they can coincide.
-        is_complete = n_sites < 20 and (2 * pairs + n_shots) * 3**n_sites == n_shots**2
-        if is_drawn and _is_balanced(sums, n_sites) and not (is_complete and choice == "auto"):
-            return Design()
-        rates = (1 + 2 * sums[-1, :-1].reshape(-1, 2) @ _PAULI_SHAPES[::2].T / n_shots) / 3
-        chance = 1.05 * np.square(rates).sum(axis=1).prod()
-        sums[:-1] -= np.outer(sums[:-1, -1], sums[-1]) / n_shots
-        sums[-1, :-1] = 0
-        is_product = rates.min() * n_shots > _FEWEST_RANDOM and _is_balanced(sums, n_sites)
-        if choice == "independent":
-            return Design(choice, False, rates=rates if is_product else None)
-        if is_product and not is_complete and not _too_many(pairs, n_shots, chance):
-            return Design("independent", False, rates=rates)
+    n_sites = outcomes.shape[1]
+    if choice in ("auto", "independent") and (design := _independent(outcomes, choice != "auto")):
+        return design
     labels, examples = numbered(row_keys(outcomes, 1))
-    draws = _draws(labels, choice, 3.0**-n_sites)
-    is_complete = len(examples) == 3**n_sites
-    if draws is None or (is_complete and choice == "auto"):
-        return _chosen(choice, labels, is_complete and not np.ptp(np.bincount(labels)))
-    sums = _shape_sums(outcomes[examples], draws)
-    return _repeated(choice, labels, _is_balanced(sums, n_sites))
+    if (draws := _draws(labels, choice, 3.0**-n_sites)) is None:
+        is_even = len(examples) == 3**n_sites and not np.ptp(np.bincount(labels))
+        return _chosen(choice, labels, is_even)
+    return _repeated(choice, labels, _is_balanced(_shape_sums(outcomes[examples], draws), n_sites))
+
+
+def _independent(outcomes: np.ndarray, is_known: bool) -> Design | None:
+    (n_shots, n_sites), repeats = outcomes.shape, _repeats(row_keys(outcomes, 1))
+    sums = _shape_sums(outcomes)
+    if (is_known or _are_draws(repeats, n_shots, 3.0**-n_sites)) and _is_balanced(sums, n_sites):
+        return Design()
+    rates = (1 + 2 * sums[-1, :-1].reshape(-1, 2) @ _PAULI_SHAPES[::2].T / n_shots) / 3
+    sums[:-1] -= np.outer(sums[:-1, -1], sums[-1]) / n_shots
+    sums[-1, :-1] = 0
+    is_product = rates.min() * n_shots > _FEWEST_RANDOM and _is_balanced(sums, n_sites)
+    # Uneven rates make the count of equal pairs less sure. Without rare settings, they are moot.
+    chance = 1.05 * np.square(rates).sum(axis=1).prod()
+    is_drawn = repeats.sum() < n_shots and _are_draws(repeats, n_shots, chance)
+    if is_known or (is_product and is_drawn):
+        return Design("independent", False, rates=rates if is_product else None)
+    return None
 
 
 def of_axes(axes: np.ndarray, frames: np.ndarray, choice: str) -> Design:
     """The design behind (setting, site, 3) measured axes and each shot's index into them."""
     counts = np.bincount(frames)
     few = [len(np.unique(row_keys(rounded(site)))) for site in axes[:4096].swapaxes(0, 1)]
-    chance = math.prod(1 / count if 4 * count < min(len(axes), 4096) else 0 for count in few)
-    pairs = float(counts @ (counts - 1) / 2)
-    if choice == "auto" and not _too_many(pairs, len(frames), chance):
+    chance = math.prod(1 / count if 2 * count < min(len(axes), 4096) else 0 for count in few)
+    if choice == "auto" and _are_draws(counts[counts > 1], len(frames), chance):
         choice = "independent"
     draws = counts if choice == "independent" else _draws(frames, choice, chance)
     if draws is None:
         return _chosen(choice, frames, False)
-    sums = _shape_sums(axes, draws)
-    spans = np.einsum("sia,sib->iab", axes, axes, optimize=True) / len(axes)
-    is_uniform = _is_balanced(sums, axes.shape[1]) and bool(np.linalg.eigvalsh(spans).min() > 0.05)
+    spans = sum(
+        axes[rows].transpose(1, 2, 0) @ axes[rows].swapaxes(0, 1)
+        for rows in blocks(*axes.shape[:2])
+    )
+    is_spread = len(axes) > 2 and np.linalg.eigvalsh(spans).min() > 0.05 * len(axes)
+    is_uniform = bool(is_spread) and _is_balanced(_shape_sums(axes, draws), axes.shape[1])
     if choice == "independent":
         return Design(choice, is_uniform)
     return _repeated(choice, frames, is_uniform)
@@ -152,22 +197,32 @@ def _draws(labels: np.ndarray, choice: str, chance: float) -> np.ndarray | None:
     counts = np.bincount(labels)
     if choice == "fixed" or len(counts) < (_FEWEST_RANDOM if choice == "auto" else 10):
         return None
+    if choice == "auto" and len(counts) * chance > 1 - 1e-9:
+        return None
     draws = counts // np.gcd.reduce(counts)
-    if not _too_many(float(draws @ (draws - 1) / 2), int(draws.sum()), chance):
+    if not _too_many(draws, int(draws.sum()), chance):
         return draws
     is_even = counts.max() <= _MOST_UNEQUAL * np.median(counts)
     return np.ones_like(counts) if is_even and len(counts) * chance < 0.2 else None
 
 
-def _equal_pairs(keys: np.ndarray) -> int:
+def _repeats(keys: np.ndarray) -> np.ndarray:
+    """How often each key occurs, of those that occur more than once. Sorts them in place."""
     keys.sort()
-    repeats = keys[1:] == keys[:-1]
-    runs = np.diff(np.flatnonzero(np.diff(repeats, prepend=False, append=False)))[::2]
-    return int(runs @ (runs + 1)) // 2
+    is_same = keys[1:] == keys[:-1]
+    return 1 + np.diff(np.flatnonzero(np.diff(is_same, prepend=False, append=False)))[::2]
 
 
-def _too_many(pairs: float, draws: int, chance: float) -> bool:
+def _are_draws(repeats: np.ndarray, n_shots: int, chance: float) -> bool:
+    """Whether settings that repeat so often may have been drawn shot by shot."""
+    # Chance hardly ever gives all the counts a common factor.
+    is_planned = repeats.sum() == n_shots and len(repeats) * math.log10(np.gcd.reduce(repeats)) > 4
+    return not is_planned and not _too_many(repeats, n_shots, chance)
+
+
+def _too_many(counts: np.ndarray, draws: int, chance: float) -> bool:
     """Whether more pairs of draws have the same setting than the chance of that explains."""
+    pairs = float(counts @ (counts - 1) / 2)
     expected = chance * draws * (draws - 1) / 2
     if pairs <= expected or pdtrc(pairs - 1, expected) > _FALSE_ALARMS:
         return False

@@ -29,12 +29,12 @@ def dual_product(
     """The string's value in each shot, given outcomes that are indexed by site first."""
     product = np.ones(())
     for site, axis in string:
-        product = product * povm.duals[:, axis + 1].take(by_site[site])
+        product = product * povm.duals_at(site)[:, axis + 1].take(by_site[site])
     return product
 
 
 def largest_value(povm: POVM, string: PauliString) -> float:
-    return float(np.prod([np.abs(povm.duals[:, axis + 1]).max() for _, axis in string]))
+    return float(np.prod([np.abs(povm.duals_at(s)[:, a + 1]).max() for s, a in string]))
 
 
 def pair_sums(outcomes: np.ndarray, values: np.ndarray, mass: np.ndarray) -> np.ndarray:
@@ -54,13 +54,13 @@ def pair_sums(outcomes: np.ndarray, values: np.ndarray, mass: np.ndarray) -> np.
     return sums
 
 
-def check_subsystem(sites: Sequence[int], n_sites: int, povm: POVM) -> None:
+def check_subsystem(sites: Sequence[int], n_sites: int, povm: POVM, most: int = 0) -> None:
     if np.array(sites, object).ndim != 1 or not all(isinstance(s, Integral) for s in sites):
         raise InputError(f"A subsystem is a list of sites, such as [0, 1], not {sites!r}.")
     check_sites(sites, n_sites, f"The subsystem {list(sites)}")
-    most = int(np.log(MAX_REDUCED_CELLS + 1) / np.log(max(len(povm), 4)))
+    most = most or int(np.log(MAX_REDUCED_CELLS + 1) / np.log(max(len(povm), 4)))
     if not 1 <= len(sites) <= most:
-        raise InputError(f"A reduced state covers 1 to {most} sites, not {len(sites)}.")
+        raise InputError(f"A subsystem covers 1 to {most} sites, not {len(sites)}.")
     povm.require_visible(((sites[0], axis),) for axis in range(3))
 
 
@@ -72,9 +72,12 @@ def histogram(by_site: np.ndarray, n_outcomes: int, weights: np.ndarray) -> np.n
 
 
 def pauli_expectations(frequencies: np.ndarray, duals: np.ndarray) -> np.ndarray:
-    """Turn each outcome axis of a histogram into an axis of I, X, Y, Z."""
-    for _ in range(frequencies.ndim):
-        frequencies = np.tensordot(frequencies, duals, axes=(0, 0))
+    """Turn each outcome axis of a histogram into an axis of I, X, Y, Z.
+
+    `duals` is (outcome, 4), or one such for each axis.
+    """
+    for each in np.broadcast_to(duals, (frequencies.ndim, *duals.shape[-2:])):
+        frequencies = np.tensordot(frequencies, each, axes=(0, 0))
     return frequencies
 
 
@@ -82,4 +85,14 @@ def turned(along_z: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """(frame, site, bit, 4) from the (site, bit, 4) of Z, which is turned to (frame, site) axes."""
     result = np.empty((*axes.shape[:2], 2, 4), along_z.dtype)
     result[..., 0], result[..., 1:] = along_z[..., 0], along_z[..., 3:] * axes[:, :, None]
+    return result
+
+
+def outer_products(vectors: np.ndarray) -> np.ndarray:
+    """(row, site, component) as (row, product of one component a site)."""
+    result = np.ones((len(vectors), 1))
+    for factor in vectors.swapaxes(0, 1)[::-1]:
+        result = (factor[:, :, None] * result[:, None]).reshape(
+            len(result), factor.shape[1] * result.shape[1]
+        )
     return result

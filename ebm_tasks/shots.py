@@ -1,28 +1,32 @@
 """Measurement outcomes together with what is needed to interpret them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks import observables, pauli, settings, shadows, sources
+from ebm_tasks import direct, magnetism, observables, pauli, settings, shadows, sources, subsystems
+from ebm_tasks.constructors import Constructors
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
+from ebm_tasks.purity import Purity, Renyi2
 from ebm_tasks.record import Record
 from ebm_tasks.settings import Design, check_choice
-from ebm_tasks.statistic import Statistic
+from ebm_tasks.sources import MAX_CELLS, check_size
 
-MAX_CELLS = 2_000_000_000
-"""Shots times sites. Every task that learns holds the shots in memory, at a byte each."""
+if TYPE_CHECKING:
+    from ebm_tasks.pair_table import DirectTable
+
+__all__ = ["MAX_CELLS", "Shots", "check_size"]
 _EXTRAS = {"groups": "shot", "probabilities": "shot", "frames": "shot", "axes": "frame site xyz"}
 
 
-class Shots:
+class Shots(Constructors):
     """`outcomes[shot, site]` is an index into the POVM's effects.
 
     Shots are independent, unless `groups` says which belong together, as the draws of one Gibbs
@@ -52,7 +56,7 @@ class Shots:
             )
         if readout is not None:
             self.povm = self.povm.with_readout(readout)
-        self.outcomes = _checked(np.asarray(outcomes), len(self.povm) if axes is None else 2)
+        self.outcomes = sources.checked(np.asarray(outcomes), len(self.povm) if axes is None else 2)
         self.axes, self.frames = axes, frames
         self.povm.confusion(self.n_sites)
         self._settings = settings if isinstance(settings, Design) else check_choice(settings)
@@ -72,24 +76,6 @@ class Shots:
         """Infinitely many shots, from a distribution with one axis a site."""
         outcomes = np.indices(distribution.shape, np.uint8).reshape(distribution.ndim, -1).T
         return cls(outcomes, povm, lattice, origin, probabilities=distribution.ravel().clip(0))
-
-    @classmethod
-    def from_bases(
-        cls, bits: ArrayLike, bases: Any, lattice: Lattice | str = "complete", **keywords: Any
-    ) -> "Shots":
-        """From (shot, site) bits and each shot's letters, such as ``XZY``.
-
-        With one row of bases a setting, `bits` is (setting, shot, site) or a list of tables.
-        """
-        return cls(sources.pauli_outcomes(bits, bases), "pauli", lattice, **keywords)
-
-    @classmethod
-    def from_unitaries(
-        cls, bits: ArrayLike, unitaries: Any, lattice: Lattice | str = "complete", **keywords: Any
-    ) -> "Shots":
-        """From bits and the (shot or setting, site, 2, 2) unitaries applied before measuring Z."""
-        outcomes, axes, frames = sources.rotated_outcomes(bits, unitaries)
-        return cls(outcomes, "pauli", lattice, axes=axes, frames=frames, **keywords)
 
     def __len__(self) -> int:
         return len(self.outcomes)
@@ -145,6 +131,58 @@ class Shots:
         """Labels of the shots that vary together: a walker's draws, or a random setting's shots."""
         return self.design.labels if self.design.kind == "random" else self.groups
 
+    def suits_shadows(self, weight: int) -> bool:
+        """For strings of so many sites: whether shadows are unbiased and their errors sound."""
+        design = self.design
+        if design.kind == "independent" or not design.is_uniform:
+            return design.is_uniform
+        return design.kind == "random" and (
+            self.axes is not None or design.meets(weight, self.n_sites)
+        )
+
+    @cached_property
+    def duals(self) -> np.ndarray:
+        """(site, outcome, 4): those of the POVM, with bases weighted by their rates."""
+        duals = self.povm.site_duals(self.n_sites)
+        if self.design.rates is not None:
+            duals[..., 1:] /= 3 * self.design.rates.repeat(2, axis=1)[..., None]
+        return duals
+
+    @cached_property
+    def signs(self) -> np.ndarray:
+        """(site, bit): +1 and -1, corrected for readout errors."""
+        return self.povm.site_duals(self.n_sites)[:, :2, 3] / 3
+
+    def dual_values(self, site: int, rows: np.ndarray) -> np.ndarray:
+        """(row, 4): what these shots say of I, X, Y and Z at one site."""
+        values = self.duals[site].take(self.outcomes[rows, site], axis=0)
+        if self.axes is not None and self.frames is not None:
+            values[:, 1:] = values[:, 3:] * self.axes[self.frames[rows], site]
+        return values
+
+    def changed(self, rows: np.ndarray | None = None, povm: POVM | None = None) -> "Shots":
+        """Some of the rows, or the same ones read through another POVM."""
+        kept = slice(None) if rows is None else rows
+        extras = {name: getattr(self, name) for name in _EXTRAS}
+        extras |= {k: v[kept] for k, v in extras.items() if v is not None and _EXTRAS[k] == "shot"}
+        if rows is not None and self.axes is not None:
+            used, extras["frames"] = np.unique(extras["frames"], return_inverse=True)
+            extras["axes"] = self.axes[used]
+        design = self.design if rows is None else self.design.of_rows(rows)
+        return Shots(
+            self.outcomes[kept],
+            povm or self.povm,
+            self.lattice,
+            self._origin,
+            settings=design,
+            **extras,
+        )
+
+    def recalibrated(self) -> Iterator["Shots"]:
+        """These shots as other calibrations of the readout would have read them."""
+        for readout in self.povm.readout.recalibrations() if self.povm.readout else ():
+            yield self.changed(povm=self.povm.with_readout(readout))
+
     def effects(self) -> tuple[np.ndarray, np.ndarray]:
         """(frame, site, outcome, 4) coordinates of the effects, and each shot's frame."""
         if self.axes is None or self.frames is None:
@@ -158,16 +196,7 @@ class Shots:
 
         Clusters stay together, and each setting of a fixed design is spread over the folds.
         """
-        if self.clusters is not None:
-            labels, clusters = np.unique(self.clusters, return_inverse=True)
-            return rng.permutation(len(labels))[clusters] % count
-        order = rng.permutation(len(self))
-        if (strata := self.design.labels) is None:
-            return order % count
-        folds, turns = np.empty_like(order), np.arange(len(self)) % count
-        # The folds take turns in a random order, so that any few of them meet all settings alike.
-        folds[order[np.argsort(strata[order], kind="stable")]] = rng.permutation(count)[turns]
-        return folds
+        return settings.folds(len(self), count, rng, self.clusters, self.design.labels)
 
     def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, site) outcomes of `povm`, drawn from these with replacement."""
@@ -184,39 +213,78 @@ class Shots:
     def mean(self, values: np.ndarray, bound: float) -> Estimate:
         """The mean of one value a shot, where `bound` is the size of a value."""
         mean = float(values @ self.mass / len(self))
-        if self.groups is None:
-            squares = np.square(values - mean).sum()
-        else:
-            squares = np.square(np.bincount(self.groups, values - mean)).sum()
-        return Estimate(mean, float(self.standard_error(squares, bound)))
+        deviations, strata = values - mean, self.design.labels
+        if self.clusters is not None:
+            deviations = np.bincount(self.clusters, deviations)
+        elif (
+            strata is not None and self.design.is_uniform and (sizes := np.bincount(strata)[0]) > 1
+        ):
+            deviations -= (np.bincount(strata, deviations) / sizes)[strata]
+            deviations *= math.sqrt(sizes / (sizes - 1))
+        return Estimate(mean, float(self.standard_error(deviations @ deviations, bound)))
 
     def standard_error(self, squares: np.ndarray, bound: float | np.ndarray) -> np.ndarray:
-        """Of a mean, from the sum of squared deviations of the shots, or of the groups' totals.
+        """Of a mean, from the sum of squared deviations of the shots, or of the clusters' totals.
 
         It is never below what one more shot could change: an unseen outcome may still occur.
         """
-        units = len(self) if self.groups is None else max(len(np.unique(self.groups)), 2)
+        clusters = self.clusters
+        units = len(self) if clusters is None else max(np.count_nonzero(np.bincount(clusters)), 2)
         spread = np.sqrt(np.maximum(squares, 0) * units / (units - 1))
         return np.maximum(spread, bound) / self.n_measured
 
     def direct(self, quantity: observables.Quantity) -> Estimate:
-        if isinstance(quantity, Statistic):
-            return quantity.of(self)
-        return self.mean(*observables.values_and_bound(quantity, self.outcomes, self.povm))
+        return direct.estimate(self, quantity)
+
+    def require_determined(self, quantity: observables.Quantity) -> None:
+        """Refuse, by name, what the measured settings do not determine."""
+        if self.has_settings and (isinstance(quantity, dict) or not self.suits_shadows(2)):
+            direct.sampled(self, quantity)
 
     def expect(self, observable: Any) -> Estimate:
-        """The direct estimate of a Pauli string, a weighted sum of them, or a quimb MPO."""
+        """The direct estimate of Pauli strings, a quimb MPO, or a name such as ``purity 0 1``."""
+        if isinstance(observable, str):
+            observable = magnetism.resolve(observable, self.lattice, None) or observable
+            if isinstance(observable, dict):
+                return self.direct(observable)
         return self.direct(observables.resolve(observable, self.n_sites, self.povm))
+
+    def purity(self, sites: Sequence[int]) -> Estimate:
+        """Tr rho^2 of a subsystem, unbiased."""
+        shadows.check_subsystem(sites, self.n_sites, self.povm, self.n_sites)
+        return self.direct(Purity(tuple(sites)))
+
+    def renyi2(self, sites: Sequence[int]) -> Estimate:
+        """-log2 of the purity."""
+        purity = self.purity(sites)
+        return Renyi2(tuple(sites)).from_purity(purity)
+
+    def pair_table(self) -> "DirectTable":
+        """Every one- and two-site string."""
+        return self._pair_table
+
+    @cached_property
+    def _pair_table(self) -> "DirectTable":
+        from ebm_tasks.pair_table import DirectTable
+
+        return DirectTable.of(self)
+
+    def drift(self) -> dict[str, Any] | None:
+        """The largest change between the first and the second half. None if the rows are sorted."""
+        from ebm_tasks import drift
+
+        return drift.between_halves(self)
 
     def fidelity(self, target: Any) -> Estimate:
         """<psi|rho|psi> for ``ghz``, ``ghz-``, a state vector, its .npy file, or a quimb MPS."""
         return self.direct(observables.projector(target, self.n_sites, self.povm))
 
     def pauli_expectations(self, sites: Sequence[int], power: int = 1) -> np.ndarray:
-        """The mean of a power of every string on `sites`, with an axis of I, X, Y, Z for each."""
-        shadows.check_subsystem(sites, self.n_sites, self.povm)
-        frequencies = shadows.histogram(self.outcomes.T[list(sites)], len(self.povm), self.mass)
-        return shadows.pauli_expectations(frequencies, self.povm.duals**power)
+        """Every string on `sites`, with an axis of I, X, Y, Z for each.
+
+        With `power` 2, a bound on each one's variance, times the number of shots.
+        """
+        return subsystems.pauli_expectations(self, sites, power)
 
     def reduced_state(self, sites: Sequence[int], physical: bool = True) -> np.ndarray:
         """The direct estimate of a density matrix; `sites[0]` is its most significant bit.
@@ -242,26 +310,3 @@ class Shots:
             settings=Design.from_record(record),
             **{name: record.arrays.get(name) for name in _EXTRAS},
         )
-
-
-def check_size(n_shots: int, n_sites: int) -> None:
-    if n_shots * n_sites > MAX_CELLS:
-        raise InputError(
-            f"{n_shots:,} shots of {n_sites} sites are past the limit of {MAX_CELLS:,} outcomes."
-        )
-
-
-def _checked(outcomes: np.ndarray, n_outcomes: int) -> np.ndarray:
-    if outcomes.ndim != 2 or len(outcomes) < 2 or not outcomes.size:
-        raise InputError(f"Expected at least two shots, as shots x sites; got {outcomes.shape}.")
-    check_size(*outcomes.shape)
-    if outcomes.dtype.kind not in "biuf":
-        raise InputError(f"Outcomes must be numbers from 0, not of type {outcomes.dtype}.")
-    if outcomes.dtype.kind == "f" or outcomes.min() < 0 or outcomes.max() >= n_outcomes:
-        for rows in settings.blocks(*outcomes.shape):
-            for shot, site in np.argwhere(~np.isin(outcomes[rows], np.arange(n_outcomes)))[:1]:
-                raise InputError(
-                    f"Shot {rows.start + shot}, site {site} holds {outcomes[rows][shot, site]}, "
-                    f"but this POVM's outcomes are 0 to {n_outcomes - 1}."
-                )
-    return np.ascontiguousarray(outcomes, dtype=np.uint8)

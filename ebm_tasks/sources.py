@@ -1,4 +1,4 @@
-"""Outcomes from bits, together with the bases or the unitaries that they were measured after."""
+"""Checked outcomes: as they are given, or from bits with their bases or unitaries."""
 
 from typing import Any
 
@@ -7,12 +7,36 @@ import numpy as np
 from ebm_tasks import settings
 from ebm_tasks.errors import InputError
 
+MAX_CELLS = 2_000_000_000
+"""Shots times sites. Every task that learns holds the shots in memory, at a byte each."""
 _UNITARY_WITHIN = 2e-3  # admits entries typed to three decimals
 
 
-def pauli_outcomes(bits: Any, bases: Any) -> np.ndarray:
-    """`bases` has a row of X, Y and Z for each shot or setting, or one row for all."""
-    codes = basis_codes(bases)
+def check_size(n_shots: int, n_sites: int) -> None:
+    if n_shots * n_sites > MAX_CELLS:
+        raise InputError(
+            f"{n_shots:,} shots of {n_sites} sites are past the limit of {MAX_CELLS:,} outcomes."
+        )
+
+
+def checked(outcomes: np.ndarray, n_outcomes: int) -> np.ndarray:
+    if outcomes.ndim != 2 or len(outcomes) < 2 or not outcomes.size:
+        raise InputError(f"Expected at least two shots, as shots x sites; got {outcomes.shape}.")
+    check_size(*outcomes.shape)
+    if outcomes.dtype.kind not in "biuf":
+        raise InputError(f"Outcomes must be numbers from 0, not of type {outcomes.dtype}.")
+    if outcomes.dtype.kind == "f" or outcomes.min() < 0 or outcomes.max() >= n_outcomes:
+        for rows in settings.blocks(*outcomes.shape):
+            for shot, site in np.argwhere(~np.isin(outcomes[rows], np.arange(n_outcomes)))[:1]:
+                raise InputError(
+                    f"Shot {rows.start + shot}, site {site} holds {outcomes[rows][shot, site]}, "
+                    f"but this POVM's outcomes are 0 to {n_outcomes - 1}."
+                )
+    return np.ascontiguousarray(outcomes, dtype=np.uint8)
+
+
+def pauli_outcomes(bits: Any, codes: np.ndarray) -> np.ndarray:
+    """`codes`, from `basis_codes`, has a row for each shot or setting, or one row for all."""
     table, rows = _by_setting(bits, *codes.shape, "bases")
     for block in settings.blocks(*table.shape):
         table[block] += 2 * codes[rows[block]]
@@ -74,6 +98,14 @@ def rotated_outcomes(bits: Any, unitaries: Any) -> tuple[np.ndarray, np.ndarray,
     return table, axes[used[examples]], frames[rows]
 
 
+def batch_starts(bits: Any) -> np.ndarray | None:
+    """The first row of each setting, where the bits come setting by setting."""
+    if np.ndim(bits[0]) < 2:
+        return None
+    sizes = np.array([len(part) for part in bits if len(part)])
+    return sizes.cumsum() - sizes if np.median(sizes) > 1 else None
+
+
 def _by_setting(bits: Any, n_rows: int, n_sites: int, what: str) -> tuple[np.ndarray, np.ndarray]:
     """A new (shot, site) table of the bits, and the row of the settings that each shot has."""
     try:
@@ -90,6 +122,7 @@ def _by_setting(bits: Any, n_rows: int, n_sites: int, what: str) -> tuple[np.nda
         for block in settings.blocks(*part.shape):
             if part.dtype.kind not in "biuf" or ((part[block] != 0) & (part[block] != 1)).any():
                 raise InputError("Bits are 0 and 1. For spins of +1 and -1, pass spins < 0.")
+    check_size(sum(map(len, parts)), n_sites)
     table = np.concatenate(parts, dtype=np.uint8, casting="unsafe")
     if is_split and len(parts) == n_rows:
         return table, np.repeat(np.arange(n_rows, dtype=np.int32), list(map(len, parts)))

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ebm_tasks.specs.base import Spec, split_words
+from ebm_tasks.specs.data import DataSpec
 from ebm_tasks.specs.models import BlochSpec, ModelSpec, SamplingSpec
 from ebm_tasks.specs.states import StateSpec
 
@@ -16,17 +17,7 @@ MIN_SHOTS = 100
 
 Words = Annotated[tuple[str, ...], BeforeValidator(split_words)]
 """A list, or one text with commas."""
-
-
-class DataSpec(Spec):
-    path: str
-    povm: str
-    """A name, or a file of effects."""
-    lattice: str = "complete"
-    labels: Words | None = None
-    """The outcomes that the file's codes stand for, in ascending order of the codes."""
-    array: str | None = None
-    """Which array of an .npz file."""
+Rate = Annotated[float, Field(ge=0, le=1)]
 
 
 class MeasureSpec(Spec):
@@ -34,6 +25,8 @@ class MeasureSpec(Spec):
     """A name, or a file of effects."""
     shots: Annotated[int, Field(ge=2)] | Annotated[float, Field(ge=math.inf)] = 100_000
     """Infinite for the exact distribution."""
+    readout: Rate | tuple[Rate, ...] | tuple[tuple[Rate, ...], ...] = 0.0
+    """Readout errors, which are added and then corrected for: see `Readout.parse`."""
 
 
 class LearnSpec(Spec):
@@ -57,6 +50,16 @@ class RunSpec(LearnSpec):
     data: DataSpec | None = None
     track: Words = ()
     """What the summary and a sweep's table show: ``energy``, ``Z0 Z1``, ``fidelity ghz``."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _classical_spins(cls, values: Any) -> Any:
+        """Classical spins are measured along Z, unless the spec says otherwise."""
+        state = values.get("state") if isinstance(values, Mapping) else None
+        kind = state.get("kind") if isinstance(state, Mapping) else getattr(state, "kind", None)
+        if kind == "ising" and isinstance(measure := values.get("measure", {}), Mapping):
+            return {**values, "measure": {"povm": "computational", **measure}}
+        return values
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

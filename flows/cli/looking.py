@@ -24,6 +24,10 @@ def estimate(
     fidelity: Annotated[
         list[str] | None, Option(metavar="ghz|STATE.npy", help="The fidelity with this state.")
     ] = None,
+    purity: Annotated[
+        list[str] | None,
+        Option(metavar="SITES", help="The purity and Renyi-2 entropy of sites such as 0,1."),
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Estimate any observables from a finished run, or at each point of a sweep."""
@@ -31,6 +35,10 @@ def estimate(
     from ebm_tasks.sweeps import SweepFolder, results
 
     asked = [*(observables or ()), *(f"fidelity {target}" for target in fidelity or ())]
+    for sites in purity or ():
+        asked += [
+            f"{name} {' '.join(sites.replace(',', ' ').split())}" for name in ("purity", "renyi2")
+        ]
     if unknown := [word for word in asked if word.startswith("--")]:
         raise typer.BadParameter(f"No such option: {unknown[0]}")
     if not asked:

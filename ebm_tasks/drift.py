@@ -1,0 +1,90 @@
+"""Whether early and late shots describe the same state."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from ebm_tasks import seeds, settings
+from ebm_tasks.pair_table import FOLDS
+from ebm_tasks.pauli import LETTERS, PairTable, name_of
+
+if TYPE_CHECKING:
+    from ebm_tasks.shots import Shots
+
+_FALSE_ALARMS = 1e-3
+_FEWEST_SHOTS = 200
+_FEWEST_SETTINGS = 30
+_ENOUGH_SHOTS = 200_000
+"""To tell a sorted file by."""
+
+
+def between_halves(shots: "Shots") -> dict[str, Any] | None:
+    """None where the rows are sorted, too few, or not measured."""
+    is_few = shots.clusters is not None and shots.clusters.max() < _FEWEST_SETTINGS - 1
+    is_measured = shots.groups is None and shots.probabilities is None
+    if not is_measured or is_few or len(shots) < _FEWEST_SHOTS or is_sorted(shots):
+        return None
+    if shots.povm.readout:
+        shots = shots.changed(povm=shots.povm.with_readout(None))
+    halves = [np.arange(len(shots)) >= len(shots) / 2]
+    if shots.design.kind == "fixed" and (labels := shots.design.labels) is not None:
+        order, counts = labels.argsort(kind="stable"), np.bincount(labels)
+        halves.append(np.empty(len(shots), bool))
+        halves[1][order] = np.arange(len(shots)) >= (counts.cumsum() - counts / 2).repeat(counts)
+    tests = [row for late in halves if late.sum() > 1 for row in _changes(shots, late)]
+    if not tests:
+        return None
+    z, name, change = max(tests)
+    limit = -ndtri(_FALSE_ALARMS / 2 / len(tests))
+    found = {"z": round(z, 2), "limit": round(float(limit), 2), "change": round(change, 4)}
+    return {"detected": bool(z > limit), "observable": name, **found}
+
+
+def _changes(shots: "Shots", is_late: np.ndarray) -> list[tuple[float, str, float]]:
+    """(z-score, name, change) of each row of the table, and of the means of rows of a kind."""
+    early, late = (shots.changed(np.flatnonzero(m)).pair_table() for m in (~is_late, is_late))
+    table, changes = PairTable(shots.n_sites, shots.povm.visible_axes), late.values - early.values
+    # Were there no drift, all the shots would give the error, and more surely than a few do.
+    errors = np.maximum(np.hypot(early.errors, late.errors), 2 * shots.pair_table().errors)
+    is_known = np.isfinite(changes)
+    found = [
+        (abs(changes[row]) / errors[row], name_of(table.strings[row]), changes[row])
+        for row in np.flatnonzero(is_known).tolist()
+    ]
+    noise, is_single = np.vstack([early.noise, late.noise]), table.first == table.identity
+    for axis in shots.povm.visible_axes:
+        pools = {
+            f"mean {LETTERS[axis]}": is_single,
+            f"mean {2 * LETTERS[axis]} of neighbours": ~is_single
+            & (table.second - table.first == 3),
+        }
+        for name, rows in pools.items():
+            if (rows := rows & is_known & (table.second % 3 == axis)).sum() > 1:
+                error = max(
+                    np.linalg.norm(noise[:, rows].sum(axis=1)), np.linalg.norm(errors[rows])
+                )
+                chance = stdtr(FOLDS - 2, -abs(changes[rows].sum()) / error)
+                found.append((-ndtri(max(chance, 1e-300)), name, changes[rows].mean()))
+    return [(float(z), name, float(change)) for z, name, change in found]
+
+
+def is_sorted(shots: "Shots") -> bool:
+    """Whether equal rows, or a site's equal outcomes, stand together within each setting."""
+    size = min(len(shots), _ENOUGH_SHOTS)
+    rng, labels = seeds.stream(0, "sorted"), shots.design.labels
+    spaced = np.arange(size) * len(shots) // size
+    strata = np.zeros(size, np.uint64) if labels is None else labels[spaced].astype(np.uint64)
+    table = shots.outcomes[spaced]
+    columns = [*table.T, *(table.T >> 1 if shots.has_settings and labels is None else ())]
+    orders = strata.argsort(kind="stable"), np.lexsort([rng.random(size), strata])
+
+    def is_grouped(keys: np.ndarray, share: float) -> bool:
+        runs, shuffled = (np.count_nonzero(np.diff(keys[order])) for order in orders)
+        if runs > 0.9 * shuffled:
+            return False
+        fewest = len(np.unique(keys.astype(np.uint64) + (strata << 8))) - 1
+        return bool(shuffled - runs > 10 and runs - fewest < share * (shuffled - fewest))
+
+    rows = settings.row_keys(table) + strata
+    return is_grouped(rows, 0.2) or any(is_grouped(column, 0.01) for column in columns)
