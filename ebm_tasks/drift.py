@@ -73,14 +73,17 @@ def is_sorted(shots: "Shots") -> bool:
     """Whether equal rows, or a site's equal outcomes, stand together within each setting."""
     size = min(len(shots), _ENOUGH_SHOTS)
     rng, labels = seeds.stream(0, "sorted"), shots.design.labels
-    spaced = np.arange(size) * len(shots) // size
-    strata = np.zeros(size, np.uint64) if labels is None else labels[spaced].astype(np.uint64)
-    table = shots.outcomes[spaced]
+    if labels is None:
+        table, strata = shots.outcomes[np.arange(size) * len(shots) // size], np.zeros(size, "u8")
+    else:
+        first = labels.argsort(kind="stable")[:size]
+        table, strata = shots.outcomes[first], labels[first].astype("u8")
+    table = np.asfortranarray(table)
     columns = [*table.T, *(table.T >> 1 if shots.has_settings and labels is None else ())]
-    orders = strata.argsort(kind="stable"), np.lexsort([rng.random(size), strata])
+    shuffle = (strata + rng.random(size)).argsort()
 
     def is_grouped(keys: np.ndarray, share: float) -> bool:
-        runs, shuffled = (np.count_nonzero(np.diff(keys[order])) for order in orders)
+        runs, shuffled = (np.count_nonzero(np.diff(each)) for each in (keys, keys[shuffle]))
         if runs > 0.9 * shuffled:
             return False
         fewest = len(np.unique(keys.astype(np.uint64) + (strata << 8))) - 1

@@ -142,9 +142,10 @@ def of_bases(outcomes: np.ndarray, choice: str) -> Design:
 def _independent(outcomes: np.ndarray, is_known: bool) -> Design | None:
     (n_shots, n_sites), repeats = outcomes.shape, _repeats(row_keys(outcomes, 1))
     sums = _shape_sums(outcomes)
-    if (is_known or _are_draws(repeats, n_shots, 3.0**-n_sites)) and _is_balanced(sums, n_sites):
-        return Design()
     rates = (1 + 2 * sums[-1, :-1].reshape(-1, 2) @ _PAULI_SHAPES[::2].T / n_shots) / 3
+    is_drawn = rates.min() * n_shots > 0.5 and _are_draws(repeats, n_shots, 3.0**-n_sites)
+    if (is_known or is_drawn) and _is_balanced(sums, n_sites):
+        return Design()
     sums[:-1] -= np.outer(sums[:-1, -1], sums[-1]) / n_shots
     sums[-1, :-1] = 0
     is_product = rates.min() * n_shots > _FEWEST_RANDOM and _is_balanced(sums, n_sites)

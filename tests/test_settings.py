@@ -48,10 +48,7 @@ DESIGNS = {
     "repeated haar": ("random", lambda rng: (haar(rng, 100, 3), 20)),
     "cliffords": ("independent", lambda rng: (unitaries_of(rng.choice(XYZ, (1500, 3))), 1)),
     "tilted": ("independent", lambda rng: (tilted(rng, 1500, 3), 1)),
-    "few rotations": (
-        "fixed",
-        lambda rng: (haar(rng, 3, 3)[np.searchsorted(XYZ, all_bases(3)), range(3)], 50),
-    ),
+    "few rotations": ("fixed", lambda rng: (unitaries_of(all_bases(3)) @ haar(rng, 3), 50)),
 }
 
 
