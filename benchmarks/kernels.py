@@ -17,12 +17,12 @@ from ebm_tasks.kernels.net import Net, layers, weight_count
 SITES, OUTCOMES, BATCH = 50, 4, 5000
 LABELS = np.linspace(-1, 1, OUTCOMES, dtype=np.float32)
 NET = Net(
-    embedding=LABELS[None],
+    embedding=np.tile(LABELS, (SITES, 1, 1)),
     near=np.array([np.delete(np.arange(SITES), site) for site in range(SITES)]),
     far=np.empty((SITES, 0, SITES), np.float32),
     marks=np.empty((SITES, 0), np.float32),
     widths=np.array([SITES - 1, 25, 25, 25, OUTCOMES]),
-    born=np.empty((0, 0), np.float32),
+    born=np.empty((0, 0, 0), np.float32),
 )
 FLOPS_AN_UPDATE = 2 * int(NET.widths[:-1] @ NET.widths[1:])
 RNG = np.random.default_rng(0)

@@ -28,16 +28,18 @@ def simulate(
     shots: float = 100_000,
     seed: int = 0,
     lattice: str | None = None,
+    readout: Any = None,
 ) -> Shots:
     """Measure a state. ``shots=math.inf`` gives its exact distribution.
 
     `state` is a dictionary like a spec's [state] table, or else a state vector, a density matrix or
     a quimb MPS. `lattice` is the geometry that the shots carry: by default the table's, or none.
+    `readout` errors are added to the outcomes, and corrected for in estimates.
     """
     measure = validate(MeasureSpec, {"shots": shots})
     seed = validate(LearnSpec, {"seed": seed}).seed
-    effects = read_povm(povm, seed)
-    if isinstance(state, Mapping) and isinstance(povm, str):
+    effects = read_povm(povm, seed).with_readout(readout)
+    if isinstance(state, Mapping) and isinstance(povm, str) and readout is None:
         values = {"seed": seed, "state": state, "measure": {"povm": povm, "shots": shots}}
         spec = Inputs.read(validate(RunSpec, values)).spec
         memory = Memory(spec)
@@ -56,10 +58,16 @@ def simulate(
         sites = Lattice.parse("complete", prepared.n_sites)
     sites = Lattice.parse(lattice, sites.n_sites) if lattice else sites
     if math.isinf(measure.shots):
-        return Shots.exact(prepared.probabilities(effects), effects, sites, "Simulated.")
+        return Shots.exact(
+            effects.misread_distribution(prepared.probabilities(effects)),
+            effects,
+            sites,
+            "Simulated.",
+        )
     check_size(int(measure.shots), sites.n_sites)
-    outcomes = prepared.measure(effects, int(measure.shots), seeds.stream(seed, "measure"))
-    return Shots(outcomes, effects, sites, "Simulated.")
+    rng = seeds.stream(seed, "measure")
+    outcomes = effects.misread(prepared.measure(effects, int(measure.shots), rng), rng)
+    return Shots(outcomes, effects, sites, "Simulated.", settings="independent")
 
 
 def learn(
@@ -74,7 +82,7 @@ def learn(
     if not isinstance(shots, Shots):
         raise InputError("learn takes Shots, as from read_shots(path, povm) or Shots(array, povm).")
     spec = validate(LearnSpec, {"seed": seed, "model": model, "sampling": sampling or {}})
-    families.check(spec, shots.povm, shots.lattice, shots.n_measured)
+    families.check(spec, shots.povm, shots.lattice, shots.n_measured, shots)
     memory = Memory(spec, {steps.SHOTS: shots.to_record()})
     pipeline.execute(memory, [pipeline.learning(spec, shots.n_sites)], in_threads(device))
     if memory.read(steps.MODEL).attrs["learning"].get("converged") is False:

@@ -1,22 +1,24 @@
 """A learned model, as users hold it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ebm_tasks import families, observables, pipeline, seeds, steps
 from ebm_tasks.energies import couplings
+from ebm_tasks.energies.protocol import Machine
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
 from ebm_tasks.estimators import metrics
 from ebm_tasks.estimators.answers import Answers
 from ebm_tasks.io.zarr_store import read_record, write_record
 from ebm_tasks.record import Record
-from ebm_tasks.results import Results
+from ebm_tasks.results import Results, resolve
 from ebm_tasks.sampling.chains import draw_shots
 from ebm_tasks.shots import Shots, check_size
 from ebm_tasks.tasks import Task, Workspace, in_threads
@@ -31,11 +33,12 @@ class Model:
     def __init__(self, workspace: Workspace, device: str = "cpu") -> None:
         self._workspace, self._device = workspace, device
         self.spec = workspace.spec
-        self.energy, self.shots = steps.learned(workspace)
+        self._fitted = families.Fitted(workspace.read(steps.MODEL), device)
+        self.family, self.shots = self._fitted.spec.family, self._fitted.shots
         self.povm, self.lattice = self.shots.povm, self.shots.lattice
 
     def __repr__(self) -> str:
-        return f"Model({families.family_name(self.spec.model)}, from {self.shots})"
+        return f"Model({self.family}, from {self.shots})"
 
     @cached_property
     def _results(self) -> Results:
@@ -60,6 +63,13 @@ class Model:
         """<psi|rho|psi> for ``ghz``, ``ghz-``, a state vector, its .npy file, or a quimb MPS."""
         return self.expect(observables.projector(target, self.shots.n_sites, self.povm))
 
+    def purity(self, sites: Sequence[int]) -> Estimate:
+        """Tr(rho^2) of a subsystem."""
+        return self.expect(f"purity {observables.listed(sites)}")
+
+    def renyi2(self, sites: Sequence[int]) -> Estimate:
+        return self.expect(f"renyi2 {observables.listed(sites)}")
+
     def row(self, observable: Any) -> dict[str, Any]:
         """The answer beside the model's own estimate, the direct one and any exact value."""
         self._check(observable)
@@ -68,11 +78,11 @@ class Model:
     def _check(self, observable: Any) -> None:
         """Refuse a bad question before the chains run."""
         if not self._workspace.has(steps.ESTIMATES):
-            observables.resolve(observable, self.shots.n_sites, self.povm)
+            self.shots.require_determined(resolve(observable, self.shots, self.spec))
 
     def observables(self) -> "pd.DataFrame":
         """The table of ``observables.csv``: every one- and two-site string."""
-        return self._results.table()
+        return self._results.table().dropna(subset="direct", ignore_index=True)
 
     def reduced_state(self, sites: Sequence[int], physical: bool = True) -> np.ndarray:
         """A density matrix; `sites[0]` is its most significant bit.
@@ -88,27 +98,37 @@ class Model:
 
     @property
     def effective_temperature(self) -> float:
-        return metrics.effective_temperature(self.energy, self.shots)
+        return metrics.effective_temperature(self._fitted.model, self.shots)
 
     def couplings(self) -> "pd.DataFrame":
         """A polynomial model's terms: the table of ``couplings.csv``."""
-        if "term_sites" not in (record := self._workspace.read(steps.MODEL)).arrays:
+        if "term_sites" not in (record := self._fitted.record).arrays:
             raise InputError("Only polynomial models have couplings.")
         return couplings.table(record)
 
-    def sample(self, n_shots: int, seed: int = 0) -> Shots:
-        """New Gibbs draws. Those of one walker form a group, which their errors allow for."""
+    def sample(self, n_shots: int, seed: int = 0, fixed: Mapping[int, int] | None = None) -> Shots:
+        """New draws. Those of one Gibbs walker form a group, which their errors allow for.
+
+        A Born machine's are independent, and may be given the outcomes of some `fixed` sites.
+        """
         if not float(n_shots).is_integer() or n_shots < 2:
             raise InputError(f"Draw a whole number of shots, at least 2, not {n_shots}.")
         n_shots, spec = int(n_shots), self.spec.sampling
         check_size(n_shots, self.shots.n_sites)
+        if fixed or isinstance(self._fitted.model, Machine):
+            drawn = self._machine.draw(
+                n_shots, seeds.stream(seed, "sample"), self._checked(fixed or {})
+            )
+            origin = "Drawn from a learned Born machine."
+            return Shots(drawn.T, self.povm, self.lattice, origin, settings="independent")
         chains = min(spec.chains, math.ceil(n_shots / spec.walkers))
         sweeps = math.ceil(n_shots / (chains * spec.walkers))
         outcomes = np.empty((sweeps, chains, spec.walkers, self.shots.n_sites), np.uint8)
 
         def fill(workspace: Workspace, chain: int, device: str) -> Record | None:
             rng = seeds.stream(seed, "sample", chain)
-            outcomes[:, chain] = draw_shots(*steps.learned(workspace, device), spec, rng, sweeps)
+            energy = self._fitted.for_chain(chain)
+            outcomes[:, chain] = draw_shots(energy, self.shots, spec, rng, sweeps)
             return None
 
         tasks = [Task(f"chain {c}", "draws in memory", fill, (c,), True) for c in range(chains)]
@@ -123,7 +143,36 @@ class Model:
 
     def probabilities(self) -> np.ndarray:
         """A small model's whole distribution, with one axis a site, found without sampling."""
-        return metrics.stationary(self.energy, self.shots)
+        if not isinstance(self._fitted.model, Machine):
+            return metrics.stationary(self._fitted.model, self.shots)
+        shape = metrics.outcome_shape(self.shots)
+        state = np.indices(shape, np.uint8).reshape(len(shape), -1)
+        return np.exp(self._machine.log_probabilities(state)).reshape(shape)
+
+    def log_probability(self, outcomes: ArrayLike | Shots) -> np.ndarray:
+        """Under a Born machine, of one configuration or of each row of shots x sites."""
+        rows = outcomes.outcomes if isinstance(outcomes, Shots) else np.asarray(outcomes)
+        if rows.ndim not in (1, 2) or rows.shape[-1] != self.shots.n_sites:
+            raise InputError(f"Expected shots x {self.shots.n_sites} sites, not {rows.shape}.")
+        if not np.isin(rows, np.arange(len(self.povm))).all():
+            raise InputError(f"Outcomes are 0 to {len(self.povm) - 1}; spin +1 is outcome 0.")
+        state = np.ascontiguousarray(np.atleast_2d(rows).T, np.uint8)
+        return self._machine.log_probabilities(state).reshape(rows.shape[:-1])
+
+    @property
+    def _machine(self) -> Machine:
+        if not isinstance(self._fitted.model, Machine):
+            raise InputError(f"This needs a Born machine (mps, ttn or peps), not {self.family}.")
+        return self._fitted.model
+
+    def _checked(self, fixed: Mapping[int, int]) -> dict[int, int]:
+        for site, outcome in fixed.items():
+            if site not in range(self.shots.n_sites) or outcome not in range(len(self.povm)):
+                raise InputError(
+                    f"Cannot fix site {site} at {outcome}: the sites are 0 to "
+                    f"{self.shots.n_sites - 1}, and the outcomes 0 to {len(self.povm) - 1}."
+                )
+        return {int(site): int(outcome) for site, outcome in fixed.items()}
 
     def total_variation(
         self, reference: Shots, draws: int | None = None, seed: int = 0

@@ -6,7 +6,7 @@ import platform
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from ebm_tasks import families, report, steps, tracking
+from ebm_tasks import report, steps, tracking
 from ebm_tasks.energies import couplings
 from ebm_tasks.estimators import metrics
 from ebm_tasks.io.workspaces import RunFolder
@@ -21,11 +21,11 @@ _PACKAGES = ("ebm-tomography", "numpy", "scipy", "numba", "torch", "quimb", "zar
 
 def write_outputs(folder: RunFolder, seconds: dict[str, float]) -> None:
     """The summary comes last, as it marks the run as finished."""
-    results, model = Results(folder), folder.read(steps.MODEL)
-    table = results.table()
+    results = Results(folder)
+    model, table = results.fitted.record, results.table()
     seconds = tracking.former_seconds(folder.path) | seconds
     summary = _summary(folder, results, table) | {"seconds": seconds}
-    folder.write_text("observables.csv", table.to_csv(index=False))
+    folder.write_text("observables.csv", table.dropna(subset="direct").to_csv(index=False))
     if "term_sites" in model.arrays:
         folder.write_text("couplings.csv", couplings.table(model).to_csv(index=False))
     folder.write_text("report.html", report.render(summary, table, model))
@@ -34,7 +34,7 @@ def write_outputs(folder: RunFolder, seconds: dict[str, float]) -> None:
 
 def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict[str, Any]:
     spec, shots, draws = folder.spec, results.shots, results.answers.draws
-    temperature = metrics.effective_temperature(draws.energy, shots)
+    temperature = metrics.effective_temperature(results.fitted.model, shots)
     misses = {name: table[name] - table["exact"] for name in ("value", "model", "direct")}
     errors = {
         name: metrics.paper_errors(draws.table, miss.to_numpy())
@@ -43,8 +43,8 @@ def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict
     }
     return {
         "format_version": FORMAT_VERSION,
-        "family": families.family_name(spec.model),
-        "objective": spec.model.objective,
+        "family": results.fitted.spec.family,
+        "objective": getattr(results.fitted.spec, "objective", "likelihood"),
         "n_sites": shots.n_sites,
         "n_shots": len(shots) if math.isfinite(shots.n_measured) else None,
         "povm": shots.povm.name,

@@ -42,14 +42,21 @@ def learning(spec: LearnSpec, n_sites: int) -> Stage:
     gpu = spec.model.accelerated
     shared = [
         Task(f"shared fit {name}".strip(), steps.shared_name(name), steps.fit_shared, (name,), gpu)
-        for name in spec.model.candidates
+        for name in (*spec.model.rivals, *reversed(spec.model.candidates))  # the longest first
     ]
     spins = [
         Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spins, (site,), gpu, "fit spins")
         for site in range(n_sites if spec.model.fits_each_spin else 0)
     ]
     collect = Task("collect model", steps.MODEL, steps.collect_model)
-    return Stage("learn", [shared, spins, [collect]])
+    survey = [Task("find symmetries", steps.SURVEY, steps.survey)] * spec.model.searches
+    refits = [
+        Task(f"refit {index}", steps.refit_name(index), steps.refit, (index,), gpu)
+        for index in range(steps.refit_count(spec))
+    ]
+    choose = Task("choose model", steps.COMBINED, steps.combine, (), gpu and spec.model.searches)
+    chosen = [choose] if refits or survey else []
+    return Stage("learn", [survey, shared, spins, chosen, refits, [collect]])
 
 
 def sampling(spec: LearnSpec) -> Stage:

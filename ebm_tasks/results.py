@@ -5,23 +5,35 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ebm_tasks import observables, states, steps
-from ebm_tasks.estimators.answers import COLUMNS, Answers
+from ebm_tasks import magnetism, observables, states, steps
+from ebm_tasks.estimators.answers import Answers
 from ebm_tasks.estimators.metrics import MAX_OUTCOMES
+from ebm_tasks.estimators.table import COLUMNS
 from ebm_tasks.pauli import name_of
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs import RunSpec
+from ebm_tasks.specs import LearnSpec, RunSpec
+from ebm_tasks.statistic import Statistic
 from ebm_tasks.tasks import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+def resolve(asked: Any, shots: Shots, spec: LearnSpec) -> observables.Quantity:
+    state = spec.state if isinstance(spec, RunSpec) else None
+    named = magnetism.resolve(asked, shots.lattice, state) if isinstance(asked, str) else None
+    if isinstance(named, dict):
+        shots.povm.require_visible(named)
+    hamiltonian = states.hamiltonian(state) if state else None
+    return named or observables.resolve(asked, shots.n_sites, shots.povm, hamiltonian)
+
+
 class Results:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.answers = Answers(*steps.drawn(workspace), workspace.read(steps.ESTIMATES))
-        self.shots = self.answers.shots
+        draws = steps.drawn(workspace)
+        self.fitted, self.shots = draws.fitted, draws.fitted.shots
+        self.answers = Answers(self.shots, draws, workspace.read(steps.ESTIMATES))
 
     @cached_property
     def state(self) -> states.State | None:
@@ -29,11 +41,7 @@ class Results:
         return states.from_record(self.workspace.read(steps.STATE)) if is_simulated else None
 
     def row(self, asked: Any) -> dict[str, Any]:
-        spec = self.workspace.spec
-        hamiltonian = (
-            states.hamiltonian(spec.state) if isinstance(spec, RunSpec) and spec.state else None
-        )
-        quantity = observables.resolve(asked, self.shots.n_sites, self.shots.povm, hamiltonian)
+        quantity = resolve(asked, self.shots, self.workspace.spec)
         name = asked.strip() if isinstance(asked, str) else "operator"
         if isinstance(quantity, dict) and list(quantity.values()) == [1] and () not in quantity:
             name = name_of(*quantity)
@@ -45,11 +53,17 @@ class Results:
             return None
         if isinstance(quantity, dict):
             return self.state.expect(quantity)
+        if isinstance(quantity, Statistic):
+            return quantity.exact(self.state)
+        if quantity.target and isinstance(self.state, states.PurifiedMPS):
+            return self.state.overlap(quantity.target)
         if len(povm) ** lattice.n_sites > MAX_OUTCOMES or len(povm.visible_axes) < 3:
             return None
-        return Shots.exact(self.state.probabilities(povm), povm, lattice).expect(quantity).value
+        distribution = povm.misread_distribution(self.state.probabilities(povm))
+        return Shots.exact(distribution, povm, lattice).expect(quantity).value
 
     def table(self) -> "pd.DataFrame":
+        """Every row of the `PairTable`; NaN in those that the shots do not determine."""
         import pandas as pd
 
         rows = self.answers.draws.table
@@ -60,5 +74,9 @@ class Results:
         )
 
     def diagnostics(self) -> dict[str, Any]:
-        learning = self.workspace.read(steps.MODEL).attrs["learning"]
-        return {"learning": learning, **self.answers.table.attrs}
+        facts = self.fitted.record.attrs
+        return {
+            "choice": facts.get("choice"),
+            "learning": facts["learning"],
+            **self.answers.table.attrs,
+        }

@@ -10,14 +10,14 @@ import numpy as np
 
 from ebm_tasks import families, seeds, states
 from ebm_tasks.io.readers import read_povm
+from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs import RunSpec
+from ebm_tasks.specs import LearnSpec, RunSpec
 from ebm_tasks.specs.states import StateSpec
 from ebm_tasks.tasks import Workspace
 
 if TYPE_CHECKING:
-    from ebm_tasks.energies.protocol import LocalEnergy
     from ebm_tasks.estimators.draws import Draws
 
 STATE, SHOTS, MODEL = "state.zarr", "shots.zarr", "model.zarr"
@@ -28,6 +28,9 @@ SHARD_SHOTS = 25_000
 def scratch(stage: str) -> str:
     """Where a stage keeps its pieces until its last task has collected them."""
     return f"work/{stage}"
+
+
+SURVEY, COMBINED = f"{scratch('learn')}/survey.zarr", f"{scratch('learn')}/combined.zarr"
 
 
 def shard_name(index: int) -> str:
@@ -42,6 +45,14 @@ def fit_name(site: int) -> str:
     return f"{scratch('learn')}/spin-{site}.zarr"
 
 
+def refit_name(index: int) -> str:
+    return f"{scratch('learn')}/refit-{index}.zarr"
+
+
+def refit_count(spec: LearnSpec) -> int:
+    return spec.sampling.refits * spec.model.refits_in_tasks
+
+
 def chain_name(index: int) -> str:
     return f"{scratch('sample')}/chain-{index}.zarr"
 
@@ -52,7 +63,7 @@ def shard_count(n_shots: float) -> int:
 
 def prepare_state(workspace: Workspace) -> Record:
     spec, state = _simulated(workspace)
-    return states.prepare(state, read_povm(spec.measure.povm, spec.seed)).to_record()
+    return states.prepare(state, _povm(spec)).to_record()
 
 
 def measure_shard(workspace: Workspace, index: int) -> Record:
@@ -60,21 +71,28 @@ def measure_shard(workspace: Workspace, index: int) -> Record:
     n_shots = int(min(SHARD_SHOTS, spec.measure.shots - index * SHARD_SHOTS))
     # The state's parameters enter the seed, so the points of a sweep have independent noise.
     parameters = state.model_dump_json(exclude_defaults=True, exclude={"path"})
-    outcomes = states.from_record(workspace.read(STATE)).measure(
-        read_povm(spec.measure.povm, spec.seed), n_shots, seeds.stream(spec.seed, parameters, index)
+    povm, rng = _povm(spec), seeds.stream(spec.seed, parameters, index)
+    outcomes = povm.misread(
+        states.from_record(workspace.read(STATE)).measure(povm, n_shots, rng), rng
     )
     return Record().add("outcomes", "shot site", outcomes)
 
 
 def collect_shots(workspace: Workspace) -> Record:
     spec, state_spec = _simulated(workspace)
-    povm, state = read_povm(spec.measure.povm, spec.seed), states.from_record(workspace.read(STATE))
+    povm, state = _povm(spec), states.from_record(workspace.read(STATE))
     lattice = states.check(state_spec, povm)
     origin = f"Simulated: a {state_spec.kind} state, by {state.diagnostics['method']}."
     if math.isinf(spec.measure.shots):
-        return Shots.exact(state.probabilities(povm), povm, lattice, origin).to_record()
+        distribution = povm.misread_distribution(state.probabilities(povm))
+        return Shots.exact(distribution, povm, lattice, origin).to_record()
     shards = (workspace.read(shard_name(index)) for index in range(shard_count(spec.measure.shots)))
-    return Shots(np.concatenate([s["outcomes"] for s in shards]), povm, lattice, origin).to_record()
+    outcomes = np.concatenate([shard["outcomes"] for shard in shards])
+    return Shots(outcomes, povm, lattice, origin, settings="independent").to_record()
+
+
+def _povm(spec: RunSpec) -> POVM:
+    return read_povm(spec.measure.povm, spec.seed).with_readout(spec.measure.readout)
 
 
 def _simulated(workspace: Workspace) -> tuple[RunSpec, StateSpec]:
@@ -84,15 +102,28 @@ def _simulated(workspace: Workspace) -> tuple[RunSpec, StateSpec]:
     return spec, spec.state
 
 
+def _shots(workspace: Workspace) -> Shots:
+    return Shots.from_record(workspace.read(SHOTS))
+
+
+def survey(workspace: Workspace) -> Record:
+    from ebm_tasks.estimators import symmetries
+
+    return symmetries.survey(_shots(workspace))
+
+
 def fit_shared(workspace: Workspace, candidate: str, device: str = "cpu") -> Record:
-    spec, shots = workspace.spec, Shots.from_record(workspace.read(SHOTS))
+    spec, shots = workspace.spec, _shots(workspace)
+    if spec.model.searches:
+        from ebm_tasks import auto
+
+        return auto.fit_candidate(shots, spec.seed, device, candidate, workspace.read(SURVEY))
     return families.family(spec.model).fit_shared(shots, spec.model, spec.seed, device, candidate)
 
 
 def fit_spins(workspace: Workspace, *sites: int, device: str = "cpu") -> None:
-    spec, shots = workspace.spec, Shots.from_record(workspace.read(SHOTS))
-    fit = families.family(spec.model).fit_spins
-    fits = fit(shots, spec.model, spec.seed, device, _chosen(workspace), sites)
+    spec, fit = workspace.spec, families.family(workspace.spec.model).fit_spins
+    fits = fit(_shots(workspace), spec.model, spec.seed, device, _chosen(workspace), sites)
     for site, record in zip(sites, fits, strict=True):
         workspace.write(fit_name(site), record)
 
@@ -103,49 +134,77 @@ def _chosen(workspace: Workspace) -> Record:
     return choose([workspace.read(shared_name(name)) for name in workspace.spec.model.candidates])
 
 
-def collect_model(workspace: Workspace) -> Record:
-    """The model carries its shots: they start its chains and check its answers."""
-    spec, measured = workspace.spec, workspace.read(SHOTS)
-    shots = Shots.from_record(measured)
+def combine(workspace: Workspace, device: str = "cpu") -> Record:
+    spec, shots = workspace.spec, _shots(workspace)
     sites = range(shots.n_sites if spec.model.fits_each_spin else 0)
     spins = [workspace.read(fit_name(site)) for site in sites]
     model = families.family(spec.model).combine(shots, spec.model, _chosen(workspace), spins)
+    if not spec.model.searches:
+        return families.described(model, spec.model)
+    from ebm_tasks import auto
+
+    rivals = {name: workspace.read(shared_name(name)) for name in spec.model.rivals}
+    return auto.choose(shots, spec.seed, device, workspace.read(SURVEY), rivals, model)
+
+
+def refit(workspace: Workspace, index: int, device: str = "cpu") -> Record:
+    from ebm_tasks.learning.selection import half
+
+    seed, shots, model = workspace.spec.seed, _shots(workspace), workspace.read(COMBINED)
+    spec, rows = families.Fitted(model).spec, half(shots, seed, index)
+    if not spec.refits_in_tasks or not len(rows):
+        return Record()
+    return families.family(spec).refit(shots, spec, seed, device, model, rows)
+
+
+def collect_model(workspace: Workspace) -> Record:
+    """The model carries its shots: they start its chains and check its answers."""
+    spec = workspace.spec
+    model = workspace.read(COMBINED) if workspace.has(COMBINED) else combine(workspace)
+    refits = [workspace.read(refit_name(index)) for index in range(refit_count(spec))]
+    model = (
+        families.with_refits(model, refits)
+        if spec.sampling.refits
+        else families.without_refits(model)
+    )
     settings = spec.model_dump(mode="json", include={"seed", "model", "sampling"})
-    return measured | model | Record({"spec": settings})
-
-
-def learned(workspace: Workspace, device: str = "cpu") -> tuple["LocalEnergy", Shots]:
-    model = workspace.read(MODEL)
-    return families.family(workspace.spec.model).load(model, device), Shots.from_record(model)
+    return workspace.read(SHOTS) | model | Record({"spec": settings})
 
 
 def run_chain(workspace: Workspace, index: int, device: str = "cpu") -> Record:
     from ebm_tasks.sampling import chains
 
-    spec = workspace.spec
+    spec, fitted = workspace.spec, families.Fitted(workspace.read(MODEL), device)
     rng = seeds.stream(spec.seed, "chain", index)
-    return chains.run_chain(*learned(workspace, device), spec.sampling, rng)
+    return chains.run_chain(fitted.for_chain(index), fitted.shots, spec.sampling, rng)
 
 
 def collect_draws(workspace: Workspace) -> Record:
     from ebm_tasks.sampling import chains
 
-    return chains.join(
-        [workspace.read(chain_name(i)) for i in range(workspace.spec.sampling.chains)]
-    )
+    count = workspace.spec.sampling.chains
+    draws = chains.join([workspace.read(chain_name(index)) for index in range(count)])
+    if len(moments := draws["moments"]) == count:  # exact: the refits give only the scatter
+        moments += families.Fitted(workspace.read(MODEL)).model.pair_moments() - moments.mean(
+            axis=0
+        )
+    return draws
 
 
-def drawn(workspace: Workspace) -> tuple[Shots, "Draws"]:
+def drawn(workspace: Workspace) -> "Draws":
     from ebm_tasks.estimators.draws import Draws
 
-    energy, shots = learned(workspace)
-    return shots, Draws(workspace.read(DRAWS), energy, shots.povm)
+    return Draws(workspace.read(DRAWS), families.Fitted(workspace.read(MODEL)))
 
 
 def estimate(workspace: Workspace) -> Record:
-    from ebm_tasks.estimators.answers import pair_table
+    from ebm_tasks.estimators.table import pair_table
     from ebm_tasks.sampling.diagnostics import mixing
 
-    shots, draws = drawn(workspace)
-    sampling = mixing(draws.outcomes, shots) | {"burn_in": draws.record.attrs["burn_in"]}
-    return pair_table(shots, draws) | Record({"sampling": sampling})
+    draws = drawn(workspace)
+    shots, burn_in = draws.fitted.shots, draws.record.attrs["burn_in"]
+    sampling = {"independent_draws": draws.outcomes[:, :, 0].size, "mixed": True}
+    if burn_in is not None:
+        sampling = mixing(draws.outcomes, shots) | {"burn_in": burn_in}
+    facts = Record({"sampling": sampling, "drift": shots.drift()})
+    return pair_table(shots, draws, bool(sampling["mixed"])) | facts

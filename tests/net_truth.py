@@ -15,14 +15,15 @@ def random_net(rng, n_sites, povm, born, slots=2, pools=2, marks=1, hidden=(7, 5
     near[near == np.arange(n_sites)[:, None]] = -1
     far = rng.normal(0, 0.6, (n_sites, pools, n_sites)) * (1 - np.eye(n_sites))[:, None]
     head = povm.coordinates[:, :1] * np.column_stack([np.ones(len(povm)), povm.directions])
+    heads = head * rng.uniform(0.9, 1, (n_sites, 1, 1)) ** (np.arange(1 + components) > 0)
     widths = [components * (slots + pools) + marks, *hidden, components if born else len(povm)]
     net = Net(
-        np.ascontiguousarray(povm.directions.T, np.float32),
+        rng.normal(povm.directions.T, 0.1, (n_sites, components, len(povm))).astype(np.float32),
         near,
         far.astype(np.float32),
         rng.normal(size=(n_sites, marks)).astype(np.float32),
         np.array(widths),
-        np.ascontiguousarray(head if born else np.empty((0, 0)), np.float32),
+        np.ascontiguousarray(heads if born else np.empty((0, 0, 0)), np.float32),
     )
     parts = [rng.normal(0, (i + 1) ** -0.5, (n_sites, (i + 1) * o)) for i, o in pairwise(widths)]
     return net, np.hstack(parts).astype(np.float32)
@@ -30,7 +31,8 @@ def random_net(rng, n_sites, povm, born, slots=2, pools=2, marks=1, hidden=(7, 5
 
 def energies(net, weights, site, state):
     """(outcome, walker), in double precision."""
-    embedded, walkers = net.embedding.astype(float).T[state].swapaxes(1, 2), state.shape[1]
+    embedded = np.take_along_axis(net.embedding.astype(float), state[:, None], 2)
+    walkers = state.shape[1]
     rows = [embedded[other] * (other >= 0) for other in net.near[site]]
     rows += list(np.tensordot(net.far[site], embedded, 1))
     units = np.vstack([*rows, np.outer(net.marks[site], np.ones(walkers))])
@@ -41,12 +43,14 @@ def energies(net, weights, site, state):
     if not len(net.born):
         return units
     length = np.sqrt(np.square(units).sum(axis=0) + 1e-4)
-    return np.log(net.born[:, :1] + net.born[:, 1:] @ (units * np.tanh(length) / length))
+    return np.log(
+        net.born[site, :, :1] + net.born[site, :, 1:] @ (units * np.tanh(length) / length)
+    )
 
 
 def stationary(net, weights, order=None):
     """Of a sweep over the sites in `order`, with one axis a site."""
-    n, q = len(weights), net.embedding.shape[1]
+    n, q = len(weights), net.embedding.shape[2]
     states = np.array(list(product(range(q), repeat=n))).T
     chances = np.full((q,) * n, float(q) ** -n)
     steps = []

@@ -5,14 +5,19 @@ log Tr(M_a rho(r)). One net is fitted for all spins; each spin then refines its 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from ebm_tasks import seeds
 from ebm_tasks.energies import nets
 from ebm_tasks.energies.surroundings import surroundings
+from ebm_tasks.invariance import Invariance
+from ebm_tasks.learning.descent import Trainer
 from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.learning.recipe import Recipe
-from ebm_tasks.learning.refinement import refine
+from ebm_tasks.learning.refinement import one_round, refine
+from ebm_tasks.learning.selection import split
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import BlochSpec
@@ -22,32 +27,68 @@ from ebm_tasks.specs.models import BlochSpec
 _RECIPES = {
     "compact": Recipe(depth=2, width=24, rate=0.01, weight_decay=0.02, usual_epochs=6),
     "deep": Recipe(depth=3, width=36, rate=0.015, weight_decay=0.003, usual_epochs=9),
+    "grown": Recipe(
+        depth=3, width=60, rate=0.012, weight_decay=0.003, usual_epochs=14, least_steps=800
+    ),
 }
-_CHAIN_REACH = {"compact": 3, "deep": 4}
+_REACH = {"compact": (3, 2), "deep": (4, 2), "grown": (5, 3)}
+"""On a line, and on a plane."""
 
 check, load = nets.check, nets.load
 
 
-def fit_shared(shots: Shots, spec: BlochSpec, seed: int, device: str, candidate: str) -> Record:
-    lattice, povm, size = working_lattice(shots), shots.povm, candidate or "deep"
+def fit_shared(
+    shots: Shots,
+    spec: BlochSpec,
+    seed: int,
+    device: str,
+    candidate: str,
+    invariance: Invariance | None = None,
+) -> Record:
+    lattice, size = working_lattice(shots), candidate or "deep"
     recipe = _RECIPES[size].overridden_by(spec)
-    seen = surroundings(lattice, spec.reach, _CHAIN_REACH[size])
-    born = povm.coordinates[:, :1] * np.hstack([np.ones((len(povm), 1)), povm.directions])
-    wiring = nets.build(recipe, nets.centred_directions(shots), *seen, born)
+    seen = surroundings(lattice, spec.reach, _REACH[size], spec.far)
+    wiring = nets.build(recipe, nets.centred_directions(shots), *seen, nets.effects(shots))
     wiring.attrs["learning"]["geometry"] = repr(lattice)
-    return nets.fit_all_sites(shots, recipe, seed, device, wiring)
+    if invariance:
+        wiring |= invariance.to_record()
+    return nets.fit_all_sites(shots, seed, device, wiring)
 
 
 def fit_spins(
     shots: Shots, spec: BlochSpec, seed: int, device: str, shared: Record, sites: Sequence[int]
 ) -> list[Record]:
     net, weights = nets.net_of(shared), shared["shared_weights"]
-    fits = refine(shots, spec.objective, seed, device, net, weights, sites)
+    rows, _ = split(shots, seed, spec.held_out)
+    fits = refine(shots, spec.objective, seed, device, net, weights, sites, rows)
     return list(map(nets.spin_record, *fits))
+
+
+def refit(
+    shots: Shots, spec: BlochSpec, seed: int, device: str, model: Record, rows: np.ndarray
+) -> Record:
+    refitted = nets.refit(shots, spec, seed, device, model, rows)
+    if len(sites := _refined(model)):
+        recipe = one_round(shots, spec.objective)
+        recipe = replace(recipe, usual_epochs=2, least_steps=2 * recipe.least_steps)
+        trainer = Trainer(nets.net_of(model), shots, sites[:, None], recipe, device)
+        rng, weights = seeds.stream(seed, "refit spins", int(rows.sum())), refitted["weights"]
+        weights[sites] = trainer.descend(weights[sites], rows, rows[:0], rng).weights
+    return refitted
+
+
+def losses(shots: Shots, device: str, model: Record, rows: np.ndarray) -> np.ndarray:
+    """Of each row, as a mean over the sites' own nets."""
+    each_alone = np.arange(shots.n_sites)[:, None]
+    trainer = Trainer(nets.net_of(model), shots, each_alone, Recipe(), device)
+    return trainer.losses(model["weights"], rows).mean(axis=0)
+
+
+def _refined(model: Record) -> np.ndarray:
+    return np.flatnonzero((model["weights"] != model["shared_weights"]).any(axis=1))
 
 
 def combine(shots: Shots, spec: BlochSpec, shared: Record, spins: Sequence[Record]) -> Record:
     model = nets.combine(shots, spec, shared, spins)
-    moved = (model["weights"] != shared["shared_weights"]).any(axis=1)
-    model.attrs["learning"]["refined_spins"] = int(moved.sum())
+    model.attrs["learning"]["refined_spins"] = len(_refined(model))
     return model

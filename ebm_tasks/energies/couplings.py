@@ -16,25 +16,25 @@ def pooled(
 ) -> tuple[Record, list[np.ndarray]]:
     """The table of terms, and each spin's coefficients averaged with the other spins' in a term.
 
-    With `any_sites`, all coefficients that differ only in their sites are averaged.
+    The coefficients are (1 + fold, component, monomial), as `with_pulls` gives them. With
+    `any_sites`, all coefficients that differ only in their sites are averaged.
     """
     variables = np.concatenate([_variables(site, spin) for site, spin in enumerate(spins)])
-    # Row 0 is the estimate, and the others are how far each fold of the shots pulls it.
-    values = np.hstack(
-        [
-            np.vstack([s["coefficients"][None], s["pulls"]]).reshape(-1, s["coefficients"].size)
-            for s in spins
-        ]
-    )
+    values = np.hstack([with_pulls(s).reshape(-1, s["coefficients"].size) for s in spins])
     components = np.sort(np.where(variables < 0, -1, variables % len(basis)), axis=1)
     _, classes = np.unique(components if any_sites else variables, axis=0, return_inverse=True)
     values = np.array([np.bincount(classes, row) / np.bincount(classes) for row in values])[
         :, classes
     ]
     ends = np.cumsum([spin["coefficients"].size for spin in spins])[:-1]
-    averaged = [part.reshape(len(basis), -1) for part in np.split(values[0], ends)]
+    averaged = [part.reshape(len(part), len(basis), -1) for part in np.split(values, ends, 1)]
     distinct, first = np.unique(variables, axis=0, return_index=True)
     return _terms(distinct, values[:, first], basis), averaged
+
+
+def with_pulls(spin: Record) -> np.ndarray:
+    """The estimate, and then how far each fold of the shots pulls it."""
+    return np.vstack([spin["coefficients"][None], spin["pulls"]])
 
 
 def _variables(site: int, spin: Record) -> np.ndarray:

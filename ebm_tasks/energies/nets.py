@@ -1,6 +1,7 @@
 """What the `neural` and `bloch` families share: a net for each site."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 
 import numpy as np
 
@@ -8,9 +9,11 @@ from ebm_tasks import seeds, symmetry
 from ebm_tasks.energies.averaged import Averaged
 from ebm_tasks.energies.protocol import LocalEnergy
 from ebm_tasks.errors import InputError
+from ebm_tasks.invariance import Invariance
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.net import Net
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning import views
 from ebm_tasks.learning.descent import Descent, Trainer, initial_weights
 from ebm_tasks.learning.recipe import Recipe
 from ebm_tasks.learning.selection import split
@@ -20,12 +23,12 @@ from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import NetSpec
 
 _AXES = {
-    "embedding": "component outcome",
+    "embedding": "site component outcome",
     "near": "site slot",
     "far": "site pool other_site",
     "marks": "site mark",
     "widths": "layer",
-    "born": "born_outcome born_component",
+    "born": "born_site born_outcome born_component",
 }
 
 
@@ -60,12 +63,14 @@ def build(
     marks: np.ndarray,
     born: np.ndarray | None = None,
 ) -> Record:
-    """The record of a `Net`, which see."""
-    n_inputs = len(embedding) * (near.shape[1] + far.shape[1]) + marks.shape[1]
-    n_outputs = embedding.shape[1] if born is None else born.shape[1] - 1
+    """The record of a `Net`, which see, and of how it is fitted."""
+    n_inputs = embedding.shape[1] * (near.shape[1] + far.shape[1]) + marks.shape[1]
+    n_outputs = embedding.shape[2] if born is None else born.shape[2] - 1
     widths = np.array([n_inputs, *[recipe.width] * recipe.depth, n_outputs])
-    net = Net(embedding, near, far, marks, widths, np.empty((0, 0)) if born is None else born)
-    record = Record({"learning": {"net": f"{recipe.depth} x {recipe.width}"}})
+    net = Net(embedding, near, far, marks, widths, np.empty((0, 0, 0)) if born is None else born)
+    record = Record(
+        {"learning": {"net": f"{recipe.depth} x {recipe.width}"}, "recipe": asdict(recipe)}
+    )
     for name, array in net._asdict().items():
         dtype = np.int64 if name in ("near", "widths") else np.float32
         record.add(name, _AXES[name], np.ascontiguousarray(array, dtype))
@@ -76,31 +81,59 @@ def net_of(record: Record) -> Net:
     return Net(*(record[name] for name in Net._fields))
 
 
+def _trainer(
+    shots: Shots, recipe: Recipe, device: str, wiring: Record, sites: np.ndarray
+) -> Trainer:
+    is_moved = "invariant_rotations" in wiring.arrays
+    invariance = Invariance.from_record(wiring) if is_moved else None
+    return Trainer(net_of(wiring), shots, sites, recipe, device, invariance)
+
+
 def fit_from_scratch(
-    shots: Shots, recipe: Recipe, seed: int, device: str, wiring: Record, sites: np.ndarray
+    shots: Shots, seed: int, device: str, wiring: Record, sites: np.ndarray
 ) -> Descent:
-    """One fit for each row of `sites`. Every fit with this seed holds out the same shots."""
-    net, rng = net_of(wiring), seeds.stream(seed, "fit")
-    rows, held_out = split(shots, seed, recipe.held_out, sites.shape[1])
+    """One fit for each row of `sites`."""
+    net, recipe = net_of(wiring), Recipe(**wiring.attrs["recipe"])
+    rows = split(shots, seed, recipe.held_out, sites.shape[1])
     start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
-    trainer = Trainer(net, shots, sites, recipe, device)
-    return trainer.descend(np.array(start), rows, held_out, rng)
+    trainer = _trainer(shots, recipe, device, wiring, sites)
+    return trainer.descend(np.array(start), *rows, seeds.stream(seed, "fit"))
 
 
-def fit_all_sites(shots: Shots, recipe: Recipe, seed: int, device: str, wiring: Record) -> Record:
+def fit_all_sites(shots: Shots, seed: int, device: str, wiring: Record) -> Record:
     """The wiring, with one net that serves every site."""
-    together = np.arange(shots.n_sites)[None]
-    fit = fit_from_scratch(shots, recipe, seed, device, wiring, together)
+    fit = fit_from_scratch(shots, seed, device, wiring, np.arange(shots.n_sites)[None])
     shared = Record().add("shared_weights", "weight", fit.weights[0])
     shared.add("shared_loss", "shared_epoch split", fit.curves[0])
     return wiring | shared.add("held_out_losses", "held_out_shot", fit.held_out_losses[0])
 
 
+def refit(
+    shots: Shots, spec: NetSpec, seed: int, device: str, model: Record, rows: np.ndarray
+) -> Record:
+    """Each site's net moves with the shared one, if there is one, and else by itself."""
+    sites, weights = np.arange(shots.n_sites), model["weights"]
+    is_shared = "shared_weights" in model.arrays
+    start, fits = (
+        (model["shared_weights"][None], sites[None]) if is_shared else (weights, sites[:, None])
+    )
+    trainer = _trainer(shots, Recipe(**model.attrs["recipe"]).continued(), device, model, fits)
+    fit = trainer.descend(start, rows, rows[:0], seeds.stream(seed, "refit", int(rows.sum())))
+    return Record().add("weights", "site weight", weights - start + fit.weights)
+
+
+def effects(shots: Shots) -> np.ndarray:
+    """(site, outcome, 1 + component), with any readout errors: the `born` of a `Net`."""
+    columns = np.append(0, 1 + views.components(shots.povm))
+    return shots.povm.site_coordinates(shots.n_sites)[..., columns]
+
+
 def centred_directions(shots: Shots) -> np.ndarray:
-    """(component, outcome). Without their mean, sums of them do not betray a site's position."""
-    directions = shots.povm.directions
+    """(site, component, outcome). Without their mean, their sums do not betray a site's place."""
+    directions = views.directions(effects(shots))
     sample = shots.resample(4096, seeds.stream(0, "centre"))
-    return (directions - directions[sample].mean(axis=(0, 1))).T
+    seen = np.take_along_axis(directions, sample.T[:, None], axis=2)
+    return directions - seen.mean(axis=(0, 2))[:, None]
 
 
 def spin_record(weights: np.ndarray, curve: np.ndarray) -> Record:

@@ -13,25 +13,22 @@ from ebm_tasks.specs.models import NeuralSpec
 
 _RECIPE = Recipe(depth=3, width=25, rate=0.003, weight_decay=0.03, usual_epochs=6, least_steps=1000)
 
-check, combine, load = nets.check, nets.combine, nets.load
+check, combine, refit, load = nets.check, nets.combine, nets.refit, nets.load
 
 
 def fit_shared(shots: Shots, spec: NeuralSpec, seed: int, device: str, candidate: str) -> Record:
     """The nets' wiring and, under translation, the one net."""
     n, recipe = shots.n_sites, _RECIPE.overridden_by(spec)
-    labels = np.linspace(-1, 1, len(shots.povm))[None]
+    labels = np.tile(np.linspace(-1, 1, len(shots.povm)), (n, 1, 1))
     embedding = labels if spec.encoding == "label" else nets.centred_directions(shots)
     in_turn = (np.arange(n)[:, None] + np.arange(n)) % n
     sites = in_turn if spec.fits_each_spin else np.array(symmetry.translations(shots.lattice))
     wiring = nets.build(recipe, embedding, sites[:, 1:], np.empty((n, 0, n)), np.empty((n, 0)))
-    return (
-        wiring if spec.fits_each_spin else nets.fit_all_sites(shots, recipe, seed, device, wiring)
-    )
+    return wiring if spec.fits_each_spin else nets.fit_all_sites(shots, seed, device, wiring)
 
 
 def fit_spins(
     shots: Shots, spec: NeuralSpec, seed: int, device: str, shared: Record, sites: Sequence[int]
 ) -> list[Record]:
-    recipe, each_alone = _RECIPE.overridden_by(spec), np.array(sites)[:, None]
-    fits = nets.fit_from_scratch(shots, recipe, seed, device, shared, each_alone)
+    fits = nets.fit_from_scratch(shots, seed, device, shared, np.array(sites)[:, None])
     return list(map(nets.spin_record, fits.weights, fits.curves))

@@ -14,12 +14,13 @@ from ebm_tasks.kernels import monomials
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning import convex
 from ebm_tasks.learning.polynomial_loss import PolynomialLoss
+from ebm_tasks.learning.selection import is_in_half
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record, padded
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs.models import PolynomialSpec
+from ebm_tasks.specs.models import REFITS, PolynomialSpec
 
-_FOLDS = 40
+_FOLDS = 42
 _SHARE_OF_THE_SHOT_NOISE = 1e-2
 
 
@@ -99,7 +100,7 @@ def combine(shots: Shots, spec: PolynomialSpec, shared: Record, spins: Sequence[
     spins = spins or [_moved(shared, sites) for sites in symmetry.translations(shots.lattice)]
     table, averaged = couplings.pooled(spins, basis, "permutation" in spec.symmetries)
     is_averaged = spec.symmetrise or "permutation" in spec.symmetries
-    coefficients = averaged if is_averaged else [spin["coefficients"] for spin in spins]
+    stack = padded(averaged if is_averaged else list(map(couplings.with_pulls, spins)), 0)
     learning = {
         "terms": len(table["term_sites"]),
         "converged": all(spin.attrs["converged"] for spin in spins),
@@ -108,7 +109,12 @@ def combine(shots: Shots, spec: PolynomialSpec, shared: Record, spins: Sequence[
     }
     model = (table | Record({"learning": learning})).add("basis", "component outcome", basis)
     model.add("factors", "site monomial factor", padded([spin["factors"] for spin in spins], -1))
-    model.add("coefficients", "site component monomial", padded(coefficients, 0))
+    model.add("coefficients", "site component monomial", stack[:, 0].copy())
+    if shots.probabilities is None:
+        # To first order, a fit to half of the folds gains their pulls and loses the others'.
+        signs = [1 - 2 * is_in_half(np.arange(_FOLDS), index) for index in range(REFITS)]
+        refits = stack[:, 0] + np.tensordot(signs, stack[:, 1:], axes=(1, 1))
+        model.add("refit_coefficients", "refit site component monomial", refits)
     return model.add("spin_loss", "site epoch split", padded([s["loss"] for s in spins], np.nan))
 
 

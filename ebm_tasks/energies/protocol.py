@@ -71,6 +71,7 @@ class Family(Protocol):
         """The arrays of `model` that change, shapes kept, when it is fitted on to `rows` alone.
 
         The rows are half of the shots, so the scatter of refits is the noise that shots leave.
+        Needed only where the spec `refits_in_tasks`.
         """
 
     def load(self, model: Record, device: str) -> LocalEnergy | Machine: ...

@@ -20,15 +20,17 @@ class Surroundings(NamedTuple):
     marks: np.ndarray
 
 
-def surroundings(lattice: Lattice, reach: int | None, chain_reach: int) -> Surroundings:
-    """Without a `reach`: `chain_reach` on a line, 2 on a plane, and all of a small system."""
+def surroundings(
+    lattice: Lattice, reach: int | None, usual: tuple[int, int], far: bool
+) -> Surroundings:
+    """Without a `reach`: the `usual` one on a line or a plane, and all of a small system."""
     n = lattice.n_sites
     if lattice.shape:
-        default = n if n <= 8 else chain_reach if len(lattice.shape) == 1 else 2
+        default = n if n <= 8 else usual[len(lattice.shape) - 1]
         near = _by_displacement(lattice, reach or default)
     else:
         near = _by_distance(lattice, reach)
-    is_far = ~np.eye(n, dtype=bool)
+    is_far = ~np.eye(n, dtype=bool) & far
     is_far[np.nonzero(near >= 0)[0], near[near >= 0]] = False
     return Surroundings(near, _pools(lattice, is_far), _marks(lattice))
 

@@ -30,22 +30,36 @@ def check(spec: SymmetricSpec, povm: POVM, lattice: Lattice) -> None:
 
 
 def fit_shared(shots: Shots, spec: SymmetricSpec, seed: int, device: str, candidate: str) -> Record:
-    n, n_outcomes = shots.n_sites, len(shots.povm)
-    strides = np.append((n + 1) ** np.arange(n_outcomes - 1), 0)
-    moves = symmetry.group(
-        {"flip", "conjugation"} & set(spec.symmetries), shots.povm, shots.lattice
-    )
-    keys = [_keys(strides[move.outcomes], shots.outcomes.T) for move in moves]
-    classes, members = np.unique(np.concatenate(keys), return_inverse=True)
-    frequencies = np.bincount(members, np.tile(shots.mass, len(moves))) / len(members)
+    strides = np.append((shots.n_sites + 1) ** np.arange(len(shots.povm) - 1), 0)
+    classes = np.unique(_seen(shots, spec, strides, slice(None)))
+    model = Record({"learning": {"classes_seen": len(classes)}}).add("strides", "outcome", strides)
+    model.add("classes", "class", classes)
+    return model | refit(shots, spec, seed, device, model, np.arange(len(shots)))
+
+
+def refit(
+    shots: Shots, spec: SymmetricSpec, seed: int, device: str, model: Record, rows: np.ndarray
+) -> Record:
+    n, strides, classes = shots.n_sites, model["strides"], model["classes"]
+    members = classes.searchsorted(_seen(shots, spec, strides, rows))
+    mass = np.tile(shots.mass[rows], len(members))
+    frequencies = np.bincount(members.ravel(), mass, len(classes)) / members.size
     counts = classes[:, None] // strides[:-1] % (n + 1)
     arrangements = gammaln(n + 1) - gammaln(counts + 1).sum(1) - gammaln(n - counts.sum(1) + 1)
     # Energies are counted from that of an unseen class, which has only the prior's weight.
     odds = frequencies * min(shots.n_measured, _SHOTS_OF_AN_EXACT_DISTRIBUTION) / spec.prior
     with np.errstate(divide="ignore"):
-        energies = np.logaddexp(0, np.log(odds) - arrangements + n * np.log(n_outcomes))
-    model = Record({"learning": {"classes_seen": len(classes)}}).add("strides", "outcome", strides)
-    return model.add("classes", "class", classes).add("class_energies", "class", energies)
+        energies = np.logaddexp(0, np.log(odds) - arrangements + n * np.log(len(strides)))
+    return Record().add("class_energies", "class", energies)
+
+
+def _seen(
+    shots: Shots, spec: SymmetricSpec, strides: np.ndarray, rows: np.ndarray | slice
+) -> np.ndarray:
+    """(move, row): the class of each image of each shot."""
+    names = {"flip", "conjugation"} & set(spec.symmetries)
+    moves = symmetry.group(names, shots.povm, shots.lattice)
+    return np.array([_keys(strides[move.outcomes], shots.outcomes[rows].T) for move in moves])
 
 
 def combine(shots: Shots, spec: SymmetricSpec, shared: Record, spins: list[Record]) -> Record:

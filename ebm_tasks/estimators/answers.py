@@ -1,54 +1,25 @@
-"""The product's answer: the model's estimate where the shots bear it out, else the direct one."""
+"""The product's answer to any question: the model's estimate, as far as the shots bear it out."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Any
 
 import numpy as np
 
 from ebm_tasks import pauli
-from ebm_tasks.estimators.check import DirectTable, failed_kinds, kind_of
-from ebm_tasks.estimators.draws import Draws, scatter_error
+from ebm_tasks.estimators import bias
+from ebm_tasks.estimators.blend import Blend
+from ebm_tasks.estimators.draws import Draws
+from ebm_tasks.estimators.table import COLUMNS
 from ebm_tasks.observables import Quantity
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
-COLUMNS = ("value", "error", "model", "model_error", "direct", "direct_error")
+_DOUBT_OF_A_SUM = 0.3
+"""Biases too small to see in one row may add up in a sum of many, or in a fidelity."""
 _AGREEMENT = 3.0
-"""Combined errors within which the model must meet the direct estimate of a later question."""
-
-
-def pair_table(shots: Shots, draws: Draws) -> Record:
-    """`COLUMNS` for every one- and two-site string, and the verdict of the check."""
-    table, direct = draws.table, DirectTable.of(shots, draws.table)
-    model, chain_error = draws.pair_means.mean(axis=0), scatter_error(draws.pair_means)
-    z = _misfit(model, chain_error, direct.values, direct.errors)
-    failed = failed_kinds(shots, table, direct, draws.pair_means, z)
-    passed = np.array([kind_of(string) not in failed for string in table.strings])
-    columns = _columns(model, chain_error, direct.values, direct.errors, passed)
-    check = {
-        "passed": not failed,
-        "failed_kinds": failed,
-        "largest_z": round(float(np.abs(z).max()), 2),
-        "from_direct": int(np.count_nonzero(columns["value"] != model)),
-    }
-    return Record({"check": check}, columns, dict.fromkeys(columns, ("observable",)))
-
-
-def _misfit(model: Any, chain_error: Any, direct: Any, direct_error: Any) -> Any:
-    # Conditionals are computed in single precision, which even infinitely many shots do not lift.
-    return (model - direct) / np.hypot(np.hypot(chain_error, direct_error), 1e-5)
-
-
-def _columns(
-    model: Any, chain_error: Any, direct: Any, direct_error: Any, is_borne_out: Any
-) -> dict[str, Any]:
-    # Fitting a model pools the shots, so the direct error bounds the noise that they leave in it.
-    model_error = np.hypot(chain_error, direct_error)
-    use_model = is_borne_out & (chain_error <= direct_error)
-    value, error = np.where(use_model, [model, model_error], [direct, direct_error])
-    return dict(zip(COLUMNS, (value, error, model, model_error, direct, direct_error), strict=True))
+"""Direct errors within which a reduced state's long strings must meet the direct estimates."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +30,45 @@ class Answers:
     """From `pair_table`."""
 
     def row(self, quantity: Quantity) -> dict[str, float]:
-        """`COLUMNS` for any quantity. Beyond two sites, the whole check must have passed."""
-        check, rows = self.table.attrs["check"], self.draws.table.rows
-        is_checked = check["passed"]
-        if isinstance(quantity, dict):
-            if list(quantity.values()) == [1] and (row := rows.get(*quantity)) is not None:
-                return {name: float(self.table[name][row]) for name in COLUMNS}
-            is_checked |= all(
-                len(s) < 3 and kind_of(s) not in check["failed_kinds"] for s in quantity
-            )
-        direct, model = self.shots.direct(quantity), self.draws.expect(quantity)
-        estimates = (model.value, model.error, direct.value, direct.error)
-        columns = _columns(*estimates, is_checked and abs(_misfit(*estimates)) < _AGREEMENT)
-        return {name: float(value) for name, value in columns.items()}
+        """`COLUMNS` for any quantity that the shots determine."""
+        self.shots.require_determined(quantity)
+        is_string = isinstance(quantity, dict) and len(quantity) == 1
+        if isinstance(quantity, dict) and is_string:
+            ((string, weight),) = quantity.items()
+            if (row := self.draws.table.rows.get(string)) is not None:
+                factors = zip(COLUMNS, [weight, abs(weight)] * 3, strict=True)
+                return {name: float(self.table[name][row] * factor) for name, factor in factors}
+        direct, own = self.shots.direct(quantity), self.draws.expect(quantity)
+        shot_variance = np.maximum(own.shot_variance, 0) if self._is_mixed else math.nan
+        blend = Blend(direct.value - own.value, direct.error**2, shot_variance, own.chain_variance)
+        doubt = bias.DOUBT_OF_A_ROW if is_string else _DOUBT_OF_A_SUM
+        belief = bias.updated(self.table["belief"], doubt, bias.evidence(blend.z))
+        # However large the direct error, no bias exceeds the range of the quantity.
+        widest = _size(quantity) ** 2
+        share = belief @ np.minimum(bias.SHARES, 1 / (1 + blend.noise / widest))
+        weight = blend.weight(share) if self._is_borne_out(quantity) else 1
+        answer = own.value + weight * blend.residual, np.sqrt(blend.variance(weight))
+        answer = (direct.value, direct.error) if weight == 1 or math.isnan(weight) else answer
+        model = own.value, np.sqrt(blend.model_variance(share))
+        return dict(
+            zip(COLUMNS, map(float, (*answer, *model, direct.value, direct.error)), strict=True)
+        )
+
+    @property
+    def _is_mixed(self) -> bool:
+        return bool(self.table.attrs["sampling"]["mixed"])
+
+    def _is_borne_out(self, quantity: Quantity | None) -> bool:
+        """A sum of rows needs their kinds to have passed; anything else, the whole check."""
+        failed = self.table.attrs["check"]["failed_kinds"]
+        if isinstance(quantity, dict) and all(len(string) < 3 for string in quantity):
+            kinds = {"".join(pauli.LETTERS[axis] for _, axis in string) for string in quantity}
+            failed = kinds.intersection(failed)
+        return self._is_mixed and not failed
 
     def reduced_state(self, sites: Sequence[int], physical: bool) -> np.ndarray:
         expectations = self.shots.pauli_expectations(sites)
-        if len(sites) > 2 and self.table.attrs["check"]["passed"]:
+        if len(sites) > 2 and self._is_borne_out(None):
             model = self.draws.pauli_expectations(sites)
             # Each string's variance is at most the mean square of its duals.
             errors = np.sqrt(self.shots.pauli_expectations(sites, power=2) / self.shots.n_measured)
@@ -90,3 +83,9 @@ class Answers:
                 string = tuple(sorted((sites[p], a) for p, a in zip(places, axes, strict=True)))
                 expectations[tuple(index)] = self.table["value"][self.draws.table.rows[string]]
         return pauli.density_matrix(expectations, physical)
+
+
+def _size(quantity: Quantity) -> float:
+    if isinstance(quantity, dict):
+        return sum(map(abs, quantity.values())) or 1.0
+    return 1.0 if getattr(quantity, "target", None) else math.inf

@@ -1,104 +1,125 @@
-"""The model's own estimates, from its Gibbs draws and its conditionals."""
+"""The model's own estimates: exact where it can give them, else from its draws."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from ebm_tasks import shadows
-from ebm_tasks.energies.protocol import LocalEnergy
-from ebm_tasks.estimate import Estimate
+from ebm_tasks.energies.protocol import Machine
+from ebm_tasks.estimators import averages
+from ebm_tasks.estimators.orbits import Orbits
+from ebm_tasks.families import Fitted
 from ebm_tasks.observables import Quantity
-from ebm_tasks.operators import MAX_PRODUCTS, ChainOperator
+from ebm_tasks.operators import ChainOperator
 from ebm_tasks.pauli import PairTable, PauliSum
-from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
-from ebm_tasks.sampling.chains import GROUPS
+from ebm_tasks.shots import Shots
+from ebm_tasks.specs.models import REFITS
+
+
+class Own(NamedTuple):
+    """Of one quantity, or arrays of several."""
+
+    value: Any
+    shot_variance: Any
+    """The scatter of the refits less the chains' part in it, so possibly negative; or NaN."""
+    chain_variance: Any
 
 
 class Draws:
-    """Errors here are those of Monte Carlo alone: the scatter of independent groups of walkers."""
+    """Chain c was drawn from refit c, in groups of walkers whose scatter is the chain's error."""
 
-    def __init__(self, record: Record, energy: LocalEnergy, povm: POVM) -> None:
-        self.record, self.energy, self.povm = record, energy, povm
+    def __init__(self, record: Record, fitted: Fitted) -> None:
+        self.record, self.fitted, self.povm = record, fitted, fitted.shots.povm
         self.outcomes = record["outcomes"]
-        self.table = PairTable(self.outcomes.shape[2], povm.visible_axes)
+        self.table = PairTable(self.outcomes.shape[2], self.povm.visible_axes)
+        self.orbits = Orbits.from_record(fitted.record, self.table)
 
     @cached_property
     def pair_means(self) -> np.ndarray:
-        """(group, row of the table)"""
+        """(chain, group, row of the table), averaged over the symmetries that were found."""
         moments, table = self.record["moments"], self.table
         # A drawn value less its conditional expectation has mean zero. Taking out its share in a
         # pair removes most of the noise where the second site is polarised.
         surprise = moments[:, :, -1] - moments[:, -1, :]
         polarisation = moments[:, -1, :].mean(axis=0, dtype=float)
-        return table.pick(moments) - surprise[:, table.first] * polarisation[table.second]
+        means = table.pick(moments) - surprise[:, table.first] * polarisation[table.second]
+        return self.orbits.mean(means).reshape(len(self.outcomes), -1, len(table))
 
-    def expect(self, terms: Quantity) -> Estimate:
-        if isinstance(terms, ChainOperator):
-            return estimate_from(self.group_means(self._operator_values(terms)))
-        means = np.full(len(self.record["moments"]), terms.get((), 0.0))
-        by_last_site: dict[int, PauliSum] = defaultdict(dict)
-        for string, weight in terms.items():
-            if len(string) > 2:
-                by_last_site[string[-1][0]][string] = weight
-            elif string:
-                means += weight * self.pair_means[:, self.table.rows[string]]
-        for site, strings in by_last_site.items():
-            means += self.group_means(self._values(site, strings))
-        return estimate_from(means)
+    @cached_property
+    def pairs(self) -> Own:
+        return self._from_groups(self.pair_means)
 
-    def _operator_values(self, operator: ChainOperator) -> Iterator[np.ndarray]:
-        """From every sweep or, for a costly operator, from as many as can be afforded."""
-        chains, sweeps, n_sites, walkers = self.outcomes.shape
-        while sweeps > 1 and chains * operator.cost(sweeps * walkers) > MAX_PRODUCTS:
-            sweeps //= 2
-        for chain in self.outcomes[:, :: self.outcomes.shape[1] // sweeps][:, :sweeps]:
-            yield operator.values(chain.swapaxes(1, 2).reshape(-1, n_sites))
+    @property
+    def pair_noise(self) -> np.ndarray:
+        """(group, row): each group's share of the chains' error."""
+        deviations = self.pair_means - self.pair_means.mean(axis=1, keepdims=True)
+        return deviations.reshape(-1, len(self.table)) / np.prod(deviations.shape[:2])
 
-    def _values(self, site: int, strings: PauliSum) -> Iterator[np.ndarray]:
-        for state, probabilities in self._updates(site):
-            expected = self.povm.duals.T[1:] @ probabilities
-            yield sum(
-                (
-                    weight * shadows.dual_product(state, self.povm, s[:-1]) * expected[s[-1][1]]
-                    for s, weight in strings.items()
-                ),
-                np.zeros(()),
-            )
+    def expect(self, quantity: Quantity) -> Own:
+        if isinstance(quantity, dict):
+            return self._from_groups(self._group_means(quantity))
+        if (exact := self._exactly(quantity)) is not None:
+            return self._from_groups(exact)
+        if isinstance(quantity, ChainOperator):
+            return self._from_groups(averages.of_operator(self.outcomes, quantity))
+        found = [quantity.of(self._as_shots(chain)) for chain in self.outcomes]
+        return self._from_chains(*np.array([(each.value, each.error**2) for each in found]).T)
+
+    def _group_means(self, terms: PauliSum) -> np.ndarray:
+        short = [string for string in terms if 0 < len(string) < 3]
+        rows = self.pair_means[..., [self.table.rows[string] for string in short]]
+        means = rows @ np.array([terms[string] for string in short]) + terms.get((), 0.0)
+        if not (long := {string: w for string, w in terms.items() if len(string) > 2}):
+            return means
+        if (exact := self._exactly(long)) is not None:
+            return means + exact
+        return means + averages.of_strings(self.outcomes, self._models, self.povm, long)
 
     def pauli_expectations(self, sites: Sequence[int]) -> np.ndarray:
         """Every string on `sites`, with an axis of I, X, Y, Z for each."""
-        last, n_outcomes = int(np.argmax(sites)), len(self.povm)
-        frequencies = np.zeros((n_outcomes,) * len(sites))
-        for state, probabilities in self._updates(sites[last]):
-            rows = state[list(sites)]
-            for outcome, chance in enumerate(probabilities):
-                rows[last] = outcome
-                frequencies += shadows.histogram(rows, n_outcomes, chance)
-        return shadows.pauli_expectations(frequencies / len(self.outcomes), self.povm.duals)
+        if state := getattr(self.fitted.model, "state", None):
+            return state.pauli_expectations(sites)
+        return averages.of_subsystem(self.outcomes, self._models, self.povm, sites)
 
-    def _updates(self, site: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """For each chain, the (site, draw) states just after `site` was drawn, and its conditional.
+    @property
+    def _models(self) -> Iterable[Any]:
+        return map(self.fitted.for_chain, range(len(self.outcomes)))
 
-        At that moment the sites above it still had the outcomes of the sweep before.
-        """
-        for chain in self.outcomes.swapaxes(1, 2):
-            state = np.concatenate([chain[: site + 1, 1:], chain[site + 1 :, :-1]])
-            state = np.ascontiguousarray(state.reshape(len(state), -1))
-            yield state, softmax(self.energy.energies(site, state), axis=0)
+    def _exactly(self, quantity: Quantity) -> np.ndarray | None:
+        """(chain, 1): the refits' exact values, moved so that their mean is the model's."""
+        if (centre := _exact(self.fitted.model, quantity)) is None:
+            return None
+        values = np.array([[_exact(model, quantity)] for model in self._models], float)
+        return values - values.mean() + centre
 
-    def group_means(self, values_by_chain: Iterator[np.ndarray]) -> np.ndarray:
-        """Average each chain's values, given sweep by sweep, over each group of its walkers."""
-        shape = (-1, GROUPS, self.outcomes.shape[-1] // GROUPS)
-        return np.concatenate([v.reshape(shape).mean(axis=(0, 2)) for v in values_by_chain])
+    def _as_shots(self, chain: np.ndarray) -> Shots:
+        sweeps, n_sites, walkers = chain.shape
+        outcomes, groups = (
+            chain.swapaxes(1, 2).reshape(-1, n_sites),
+            np.tile(np.arange(walkers), sweeps),
+        )
+        return Shots(outcomes, self.povm, self.fitted.shots.lattice, groups=groups)
+
+    def _from_groups(self, means: np.ndarray) -> Own:
+        """From (chain, group, ...) means."""
+        return self._from_chains(means.mean(axis=1), means.var(axis=1) / max(means.shape[1] - 1, 1))
+
+    def _from_chains(self, values: np.ndarray, variances: np.ndarray) -> Own:
+        chain_variance = variances.mean(axis=0) / len(values)
+        shot_variance = chain_variance * (np.nan if self.fitted.shots.probabilities is None else 0)
+        if self.fitted.has_refits and len(values) % REFITS == 0:
+            by_refit = values.reshape(-1, REFITS, *values.shape[1:]).mean(axis=0)
+            shot_variance = by_refit.var(axis=0) - (REFITS - 1) * chain_variance
+        return Own(values.mean(axis=0), shot_variance, chain_variance)
 
 
-def scatter_error(group_means: np.ndarray) -> np.ndarray:
-    return group_means.std(axis=0, ddof=1) / np.sqrt(len(group_means))
-
-
-def estimate_from(group_means: np.ndarray) -> Estimate:
-    return Estimate(float(group_means.mean()), float(scatter_error(group_means)))
+def _exact(model: Any, quantity: Quantity) -> float | None:
+    if isinstance(quantity, dict):
+        return model.expect(quantity) if isinstance(model, Machine) else None
+    if (state := getattr(model, "state", None)) is None:
+        return None
+    if isinstance(quantity, ChainOperator):
+        return state.overlap(quantity.target) if quantity.target else None
+    return quantity.exact(state)

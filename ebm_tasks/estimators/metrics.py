@@ -19,6 +19,8 @@ _MOST_SWEEPS = 20_000
 
 def effective_temperature(energy: Conditionals, shots: Shots) -> float:
     """One over the rms strength of a spin's interactions: its local energy without the field."""
+    if not isinstance(energy, Conditionals):
+        return math.nan
     state = shots.resample(_SHOTS_FOR_TEMPERATURE, seeds.stream(0, "temperature")).T.copy()
     variances = []
     for site, outcomes in enumerate(state):

@@ -19,7 +19,7 @@ class Net(NamedTuple):
     """
 
     embedding: np.ndarray
-    """(component, outcome)"""
+    """(site, component, outcome)"""
     near: np.ndarray
     """(site, slot): a site, or -1 for an input of zeros."""
     far: np.ndarray
@@ -29,8 +29,8 @@ class Net(NamedTuple):
     widths: np.ndarray
     """Of the input, the hidden layers and the output."""
     born: np.ndarray
-    """(outcome, 1 + output). The output is a field v, and the energies are log(born @ (1, r))
-    with r = tanh|v| v / |v|. With no rows, the output is the energies themselves."""
+    """(site, outcome, 1 + output). The output is a field v, and the energies are
+    log(born @ (1, r)) with r = tanh|v| v / |v|. If empty, the output is the energies themselves."""
 
 
 def layers(net: Net, weights: Any) -> Iterator[tuple[Any, Any]]:

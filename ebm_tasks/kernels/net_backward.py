@@ -42,7 +42,7 @@ def objective(
 
 @kernel
 def back_through_output(
-    net: Net, field: np.ndarray, energies: np.ndarray, slopes: np.ndarray
+    net: Net, site: int, field: np.ndarray, energies: np.ndarray, slopes: np.ndarray
 ) -> np.ndarray:
     if not len(net.born):
         return slopes
@@ -54,7 +54,7 @@ def back_through_output(
         for w in range(size):
             slopes[a, w] *= f32(energies[a, w] > floor) * exp(-energies[a, w])
         for c in range(len(field)):
-            along = net.born[a, c + 1]
+            along = net.born[site, a, c + 1]
             for w in range(size):
                 result[c, w] += along * slopes[a, w]
     for c in range(len(field)):
@@ -132,7 +132,7 @@ def losses(
             upstream = objective(local, state[site], screening, block_mass, result[start:])
             if len(gradient):
                 output = units[len(picks) - net.widths[-1] : len(picks)]
-                upstream = back_through_output(net, output, local, upstream)
+                upstream = back_through_output(net, site, output, local, upstream)
                 back_through_layers(net, weights, units, picks, slopes, upstream, partial_sums)
     for k in range(len(gradient)):
         total = f32(0)

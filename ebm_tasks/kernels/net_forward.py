@@ -18,7 +18,7 @@ from ebm_tasks.kernels.vector_math import bare_kernel, copy, draw_block, exp, f3
 def embed_all(net: Net, block: np.ndarray, embedded: np.ndarray) -> None:
     """A (site, BLOCK) state as (site, component, BLOCK)."""
     for site in range(len(block)):
-        look_up(net.embedding, block, embedded, site)
+        look_up(net.embedding[site], block, embedded, site)
 
 
 @kernel
@@ -28,7 +28,7 @@ def workspace(net: Net) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     After the layers' own rows, `units` has one of zeros and then the embedding, so that the first
     layer can pick its near inputs from there without a copy.
     """
-    n_sites, n_components, n_units = len(net.near), len(net.embedding), net.widths.sum()
+    n_sites, n_components, n_units = len(net.near), net.embedding.shape[1], net.widths.sum()
     units = np.empty((n_units + 1 + n_sites * n_components, BLOCK), f32)
     units[n_units] = 0
     embedded = units[n_units + 1 :].reshape(n_sites, n_components, BLOCK)
@@ -103,18 +103,18 @@ def squash(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def output_energies(net: Net, output: np.ndarray) -> np.ndarray:
+def output_energies(net: Net, site: int, output: np.ndarray) -> np.ndarray:
     if not len(net.born):
         return output
     _, scale = squash(output)
     size = len(scale)
-    energies = np.zeros((len(net.born), size), f32)
+    energies = np.zeros((net.born.shape[1], size), f32)
     for a in range(len(energies)):
         for c in range(len(output)):
-            along = net.born[a, c + 1]
+            along = net.born[site, a, c + 1]
             for w in range(size):
                 energies[a, w] += along * output[c, w]
-        offset = net.born[a, 0]
+        offset = net.born[site, a, 0]
         for w in range(size):
             energies[a, w] = log(max(offset + scale[w] * energies[a, w], f32(LEAST_PROBABILITY)))
     return energies
@@ -132,13 +132,13 @@ def evaluate(
 ) -> np.ndarray:
     gather_inputs(net, site, embedded, units, picks)
     run_layers(net, weights, units, picks, slopes)
-    return output_energies(net, units[len(picks) - net.widths[-1] : len(picks)])
+    return output_energies(net, site, units[len(picks) - net.widths[-1] : len(picks)])
 
 
 @kernel
 def energies(net: Net, weights: np.ndarray, site: int, state: np.ndarray) -> np.ndarray:
     """One site's (outcome, walker) energies in a (site, walker) state."""
-    result = np.empty((net.embedding.shape[1], state.shape[1]), f32)
+    result = np.empty((net.embedding.shape[2], state.shape[1]), f32)
     block, embedded, units, picks = workspace(net)
     for start in range(0, state.shape[1], BLOCK):
         load_block(net, state, start, block, embedded)
@@ -169,7 +169,7 @@ def update(
 def sweep(net: Net, weights: np.ndarray, state: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """Update each site of `state` in turn; return the (site, outcome, walker) probabilities."""
     n_sites, n_walkers = state.shape
-    result = np.empty((n_sites, net.embedding.shape[1], n_walkers), f32)
+    result = np.empty((n_sites, net.embedding.shape[2], n_walkers), f32)
     block, embedded, units, picks = workspace(net)
     scratch = np.empty((2 + result.shape[1], BLOCK), f32)
     output, no_slopes = units[len(picks) - net.widths[-1] : len(picks)], units[:0]
@@ -179,10 +179,11 @@ def sweep(net: Net, weights: np.ndarray, state: np.ndarray, uniforms: np.ndarray
             gather_inputs(net, site, embedded, units, picks)
             run_layers(net, weights[site], units, picks, no_slopes)
             if len(net.born):
-                update(site, start, output_energies(net, output), uniforms, scratch, block, result)
+                local = output_energies(net, site, output)
+                update(site, start, local, uniforms, scratch, block, result)
             else:
                 update(site, start, output, uniforms, scratch, block, result)
-            look_up(net.embedding, block, embedded, site)
+            look_up(net.embedding[site], block, embedded, site)
         for site in range(n_sites):
             copy(block[site], state[site, start : start + BLOCK])
     return result

@@ -34,13 +34,14 @@ class TorchEngine:
     def get(self, array: Tensor) -> np.ndarray:
         return array.cpu().numpy().copy()
 
-    def _embed(self, state: Tensor) -> Tensor:
+    def _embed(self, state: Tensor, sites: slice = slice(None)) -> Tensor:
         """(site, walker) outcomes as (site, component * walker)."""
-        return self.embedding[:, state.long()].transpose(0, 1).flatten(1)
+        labels = state[sites, None].long().expand(-1, self.embedding.shape[1], -1)
+        return self.embedding[sites].gather(2, labels).flatten(1)
 
     def _energies(self, weights: Tensor, sites: Tensor, embedded: Tensor) -> Tensor:
         """(fit, site, outcome, walker)"""
-        n_walkers = embedded.shape[1] // len(self.embedding)
+        n_walkers = embedded.shape[1] // self.embedding.shape[1]
         seen = torch.cat(
             [embedded[self.near[sites]] * self.present[sites], self.far[sites] @ embedded], dim=2
         )
@@ -52,7 +53,8 @@ class TorchEngine:
         if not len(self.born):
             return units
         norm = (units.square().sum(dim=2, keepdim=True) + SOFTENING).sqrt()
-        probabilities = self.born[:, :1] + self.born[:, 1:] @ (units * norm.tanh() / norm)
+        born = self.born[sites]
+        probabilities = born[..., :1] + born[..., 1:] @ (units * norm.tanh() / norm)
         return probabilities.clamp(min=LEAST_PROBABILITY).log()
 
     def _losses(self, weights: Tensor, sites: Tensor, shots: Tensor, screening: bool) -> Tensor:
@@ -102,7 +104,7 @@ class TorchEngine:
         for site, where in enumerate(torch.arange(len(state), device=self.device).view(-1, 1, 1)):
             probabilities = self._energies(weights[site, None], where, embedded)[0, 0].softmax(0)
             state[site] = (uniforms[site] >= probabilities[:-1].cumsum(0)).sum(0)
-            embedded[site] = self._embed(state[site, None])[0]
+            embedded[site] = self._embed(state, slice(site, site + 1))[0]
             result.append(probabilities)
         return torch.stack(result)
 

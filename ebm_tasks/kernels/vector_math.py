@@ -47,6 +47,15 @@ def copy(source: np.ndarray, target: np.ndarray) -> None:
 
 
 @bare_kernel
+def look_up_all(tables: np.ndarray, state: np.ndarray, out: np.ndarray) -> None:
+    """out[site, row, walker] = tables[site, row, state[site, walker]]"""
+    for site in range(len(state)):
+        for row in range(tables.shape[1]):
+            for w in range(state.shape[1]):
+                out[site, row, w] = tables[site, row, np.uintp(state[site, w])]
+
+
+@bare_kernel
 def draw_block(
     scratch: np.ndarray,
     energies: np.ndarray,

@@ -1,5 +1,6 @@
 """The settings of one net's fit, with nothing left out."""
 
+import math
 from dataclasses import dataclass, fields, replace
 
 from ebm_tasks.specs.models import NetSpec
@@ -24,6 +25,18 @@ class Recipe:
     """By default `usual_epochs`: fewer for very many shots, and more to reach `least_steps`."""
     usual_epochs: int = 5
     least_steps: int = 400
+
+    def continued(self) -> "Recipe":
+        """A gentle third of the fit, for weights that are already near their place."""
+        return replace(
+            self,
+            rate=self.rate / 2,
+            schedule="one-cycle",
+            min_delta=None,
+            epochs=self.epochs and math.ceil(self.epochs / 3),
+            usual_epochs=math.ceil(self.usual_epochs / 3),
+            least_steps=self.least_steps // 3,
+        )
 
     def overridden_by(self, spec: NetSpec) -> "Recipe":
         given = spec.model_dump(include={field.name for field in fields(self)}, exclude_none=True)

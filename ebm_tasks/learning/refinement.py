@@ -19,6 +19,12 @@ _SUPPORTED_BY = 2.3
 """Standard errors of held-out gain that a spin needs to leave the shared net at all."""
 
 
+def one_round(shots: Shots, objective: str) -> Recipe:
+    # Fewer shots reveal only larger departures, which need longer steps.
+    stride = np.clip(np.sqrt(100_000 / len(shots)), 1, 5)
+    return replace(_ROUND, objective=objective, rate=_ROUND.rate * float(stride))
+
+
 def refine(
     shots: Shots,
     objective: str,
@@ -27,19 +33,17 @@ def refine(
     net: Net,
     shared: np.ndarray,
     sites: Sequence[int],
+    rows: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each site's weights, and its (round, split) learning curve.
 
-    Two copies train on one half of the shots each and are judged on the other, so every shot both
+    Two copies train on one half of the `rows` each and are judged on the other, so every shot both
     teaches and tests. Rounds go on while they gain, and the result is the mean of the copies.
     """
-    # Fewer shots reveal only larger departures, which need longer steps.
-    stride = np.clip(np.sqrt(100_000 / len(shots)), 1, 5)
-    recipe = replace(_ROUND, objective=objective, rate=_ROUND.rate * float(stride))
-    trainer = Trainer(net, shots, np.array(sites)[:, None], recipe, device)
+    trainer = Trainer(net, shots, np.array(sites)[:, None], one_round(shots, objective), device)
     rng = seeds.stream(seed, "refine")
     folds, is_exact = shots.folds(2, rng), shots.probabilities is not None
-    halves = [np.flatnonzero((folds == half) | is_exact) for half in (0, 1)]
+    halves = [rows[(folds[rows] == half) | is_exact] for half in (0, 1)]
 
     def judge(copies: np.ndarray) -> np.ndarray:
         return np.hstack(list(map(trainer.losses, copies, halves[::-1])))
@@ -50,7 +54,7 @@ def refine(
     curves[:, 0] = losses.mean(axis=1, dtype=float)[:, None]
     for turn in range(1, _MOST_ROUNDS + 1):
         fits = [
-            trainer.descend(c, rows, rows[:0], rng) for c, rows in zip(copies, halves, strict=True)
+            trainer.descend(c, half, rows[:0], rng) for c, half in zip(copies, halves, strict=True)
         ]
         proposal = np.array([fit.weights for fit in fits])
         proposed = judge(proposal)

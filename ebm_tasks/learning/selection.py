@@ -8,8 +8,10 @@ import numpy as np
 from ebm_tasks import seeds
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
+from ebm_tasks.specs.models import REFITS
 
 _BETTER_BY = 2.0
+_FOLDS = 2 * (REFITS - 1)
 _ENOUGH_TO_JUDGE = 200_000
 """Held-out shots, times the sites that a fit serves."""
 
@@ -26,6 +28,23 @@ def split(
     is_held = shots.folds(100, seeds.stream(seed, "held out")) < 100 * share
     is_held &= shots.probabilities is None
     return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+
+
+def half(shots: Shots, seed: int, index: int) -> np.ndarray:
+    """The rows of one of `REFITS` balanced halves; none where the shots cannot be halved.
+
+    Each takes one fold from each of several pairs, by a row of a Hadamard matrix. Every shot is
+    thus in half of them, and the mean square deviation of their fits is a whole fit's variance.
+    """
+    folds = shots.folds(_FOLDS, seeds.stream(seed, "halves"))
+    if shots.probabilities is not None or not np.bincount(folds, minlength=_FOLDS).all():
+        return folds[:0]
+    return np.flatnonzero(is_in_half(np.arange(_FOLDS), index)[folds])
+
+
+def is_in_half(folds: np.ndarray, index: int) -> np.ndarray:
+    pairs, members = np.divmod(folds % _FOLDS, 2)
+    return members == np.bitwise_count((pairs + 1) & index) % 2
 
 
 def clearly_positive(differences: np.ndarray, errors: float) -> np.ndarray:

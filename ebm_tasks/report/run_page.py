@@ -11,8 +11,10 @@ from ebm_tasks.report.correlations import Correlations
 from ebm_tasks.report.pages import page
 
 _DIAGNOSTICS = {
+    "choice": "Choice of model",
     "check": "Model check",
-    "sampling": "Gibbs sampling",
+    "drift": "Drift",
+    "sampling": "Sampling",
     "learning": "Learning",
     "state": "Simulated state",
     "error_metric": "The paper's error metric",

@@ -9,16 +9,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ebm_tasks.energies.protocol import LocalEnergy
+from ebm_tasks.energies.protocol import LocalEnergy, Machine
 from ebm_tasks.record import Record
 from ebm_tasks.sampling.diagnostics import SlowModes
+from ebm_tasks.sampling.moments import GROUPS, Moments
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import SamplingSpec
 
-GROUPS = 8
-"""Each chain's walkers are averaged in this many groups, whose scatter is the chains' error."""
 _BURN_IN_CHECKS = (4, 8, 16, 32, 64, 128)
 _FORGOTTEN = 0.1
+_SMALL_SHARE = 0.03
+"""Of the direct estimates' variance, which the chains' should not exceed."""
+_MOST_ROUNDS, _MOST_UPDATES = 4, 400_000_000
+_DIRECT_CELLS = 8_000_000
 
 
 class Walkers:
@@ -33,6 +36,7 @@ class Walkers:
         self.sweeps = 0
         self.advance(self._forget_start(modes) if spec.burn_in is None else spec.burn_in)
         self.burn_in = self.sweeps
+        self.has_forgotten = self.burn_in < 2 * _BURN_IN_CHECKS[-1]
 
     def sweep(self) -> np.ndarray:
         self.sweeps += 1
@@ -59,47 +63,55 @@ def _stratified(shots: Shots, modes: SlowModes, count: int, rng: np.random.Gener
 
     A random choice would weigh the sides of an ordered state less accurately than the shots do.
     """
-    order = np.lexsort([rng.random(len(shots)), modes(shots.outcomes.T)[-1].round(9)])
+    order = np.lexsort(
+        [rng.random(len(shots)), modes(shots.as_outcomes(slice(None)).T)[-1].round(9)]
+    )
     quantiles = (np.arange(count).reshape(-1, GROUPS).T.ravel() + rng.random(count)) / count
     below = np.cumsum(shots.mass[order], dtype=float)
-    return shots.outcomes[order[below.searchsorted(quantiles * below[-1])]].T.copy()
+    return shots.as_outcomes(order[below.searchsorted(quantiles * below[-1])]).T.copy()
 
 
 def run_chain(
-    energy: LocalEnergy, shots: Shots, spec: SamplingSpec, rng: np.random.Generator
+    model: LocalEnergy | Machine, shots: Shots, spec: SamplingSpec, rng: np.random.Generator
 ) -> Record:
-    """The draws, and for each group of walkers the moments of a `PairTable`.
-
-    In a moment, the first operator takes its drawn value and the second its expectation under the
-    conditional that it was drawn from. For a second site above the first, that is exact at the end
-    of the sweep; replacing any site but the last would not be.
-    """
-    n, povm = shots.n_sites, shots.povm
-    walkers = Walkers(energy, shots, spec, rng)
-    duals = povm.duals.T[1:][list(povm.visible_axes)].astype(np.float32)
-    outcomes = np.empty((spec.sweep_count(shots.n_measured, n), n, spec.walkers), np.uint8)
-    drawn, expected = np.ones((2, len(duals) * n + 1, spec.walkers), np.float32)
-    sums = np.zeros((GROUPS, len(drawn), len(drawn)))
-    by_group = (len(drawn), GROUPS, -1)
-    for kept in outcomes:
-        probabilities = walkers.sweep()
-        kept[:] = walkers.state
-        np.matmul(duals, probabilities, out=expected[:-1].reshape(n, len(duals), -1))
-        labels = kept.astype(np.intp)
-        for axis, values in enumerate(duals):
-            drawn[axis : -1 : len(duals)] = values.take(labels, mode="clip")
-        sums += drawn.reshape(by_group).swapaxes(0, 1) @ expected.reshape(by_group).transpose(
-            1, 2, 0
+    """The draws and their `Moments`. A slow chain adds further rounds to its moments."""
+    n, moments = shots.n_sites, Moments(shots, spec.walkers)
+    sweeps = spec.sweep_count(shots.n_measured, n)
+    if isinstance(model, Machine):
+        sweeps = min(
+            sweeps, spec.sweeps or math.ceil(_DIRECT_CELLS / (spec.chains * spec.walkers * n))
         )
-    seen = np.append(3 * np.arange(n)[:, None] + povm.visible_axes, 3 * n)
-    moments = np.zeros((GROUPS, 3 * n + 1, 3 * n + 1), np.float32)
-    moments[:, seen[:, None], seen] = sums / sums[:, -1:, -1:]
-    record = Record({"burn_in": walkers.burn_in}).add("outcomes", "sweep site walker", outcomes)
+        outcomes = draw_shots(model, shots, spec, rng, sweeps).swapaxes(1, 2).copy()
+        if (exact := model.pair_moments()) is not None:
+            return _chain(outcomes, exact[None], None)
+        for state in outcomes:
+            moments.add(state, None)
+        return _chain(outcomes, moments.means(), None)
+
+    walkers, outcomes = (
+        Walkers(model, shots, spec, rng),
+        np.empty((sweeps, n, spec.walkers), np.uint8),
+    )
+    may_go_on = not spec.sweeps and math.isfinite(shots.n_measured) and walkers.has_forgotten
+    rounds = min(_MOST_ROUNDS, _MOST_UPDATES // (spec.chains * outcomes.size)) if may_go_on else 1
+    for _ in range(max(rounds, 1)):
+        for kept in outcomes:
+            probabilities = walkers.sweep()
+            kept[:] = walkers.state
+            moments.add(kept, probabilities)
+        if _SMALL_SHARE * spec.chains * moments.worth() > shots.n_measured:
+            break
+    return _chain(outcomes, moments.means(), walkers.burn_in)
+
+
+def _chain(outcomes: np.ndarray, moments: np.ndarray, burn_in: int | None) -> Record:
+    """Independent draws have no burn-in, and exact moments are a single group."""
+    record = Record({"burn_in": burn_in}).add("outcomes", "sweep site walker", outcomes)
     return record.add("moments", "group first second", moments)
 
 
 def join(chains: Sequence[Record]) -> Record:
-    draws = Record({"burn_in": max(chain.attrs["burn_in"] for chain in chains)})
+    draws = Record({"burn_in": max((c.attrs["burn_in"] for c in chains), key=lambda b: b or 0)})
     draws.add("moments", "group first second", np.concatenate([c["moments"] for c in chains]))
     return draws.add(
         "outcomes", "chain sweep site walker", np.stack([c["outcomes"] for c in chains])
@@ -107,10 +119,16 @@ def join(chains: Sequence[Record]) -> Record:
 
 
 def draw_shots(
-    energy: LocalEnergy, shots: Shots, spec: SamplingSpec, rng: np.random.Generator, sweeps: int
+    model: LocalEnergy | Machine,
+    shots: Shots,
+    spec: SamplingSpec,
+    rng: np.random.Generator,
+    sweeps: int,
 ) -> np.ndarray:
     """(sweep, walker, site): one chain's draws, without estimates."""
-    walkers = Walkers(energy, shots, spec, rng)
+    if isinstance(model, Machine):
+        return model.draw(sweeps * spec.walkers, rng, {}).T.reshape(sweeps, spec.walkers, -1)
+    walkers = Walkers(model, shots, spec, rng)
     outcomes = np.empty((sweeps, spec.walkers, shots.n_sites), np.uint8)
     for kept in outcomes:
         walkers.sweep()

@@ -10,6 +10,7 @@ from ebm_tasks.specs.base import Spec
 from ebm_tasks.specs.family import FamilySpec
 from ebm_tasks.specs.mps import MpsSpec
 
+REFITS = 8
 _DRAWS_A_SHOT = 16
 _LEAST_DRAWS, _MOST_DRAWS, _LEAST_SWEEPS = 2**19, 2**22, 32
 _USUAL_CELLS, _MOST_CELLS = 200_000_000, 2_000_000_000
@@ -47,7 +48,18 @@ class BlochSpec(NetSpec):
     objective: Objective = "likelihood"
     reach: int | None = Field(default=None, ge=1, le=16)
     """Sites up to this many bonds away are seen one by one; farther ones are pooled."""
+    far: bool = True
+    """Whether the sites beyond `reach` are seen at all."""
     refine: bool = True
+
+    @property
+    def searches(self) -> bool:
+        """Any key of the net asks for the net."""
+        return self == BlochSpec()
+
+    @property
+    def takes_any_design(self) -> bool:
+        return self.objective == "likelihood"
 
     @property
     def candidates(self) -> tuple[str, ...]:
@@ -66,6 +78,8 @@ class NeuralSpec(NetSpec):
 
 
 class PolynomialSpec(EnergySpec):
+    refits_in_tasks: ClassVar[bool] = False
+
     family: Literal["polynomial"]
     objective: Objective = "screening"
     order: int = Field(default=2, ge=1)
@@ -107,6 +121,12 @@ class SamplingSpec(Spec):
     """Kept from each walker. Left out: chosen from the number of shots."""
     burn_in: int | None = Field(default=None, ge=0)
     """Left out: until the walkers have forgotten the shots that they started from."""
+    refit: bool = True
+    """Whether each chain takes a model that was refitted to half of the shots."""
+
+    @property
+    def refits(self) -> int:
+        return REFITS * (self.refit and self.chains % REFITS == 0)
 
     def sweep_count(self, n_shots: float, n_sites: int) -> int:
         """As asked, or enough that the chains' error is small beside that of the shots."""

@@ -1,0 +1,66 @@
+"""The rows of the table in pools of one kind and distance, which give a test its power."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtri, ndtri, stdtrit
+
+from ebm_tasks.learning.geometry import working_lattice
+from ebm_tasks.pauli import LETTERS, PairTable
+from ebm_tasks.shots import Shots
+
+FALSE_ALARMS = 0.01
+"""For each of the three tests, over the whole table."""
+_FREEDOM_OF_THE_NOISE = 31
+_CLEAR_LINKS = 4.0
+"""Links that noise chose would pool the rows that noise moved most, and fail a true model."""
+
+
+class Pools:
+    """Arrays called `noise` are (fold, row): deviations that show how the rows vary together."""
+
+    def __init__(self, shots: Shots, table: PairTable, rows: np.ndarray) -> None:
+        """Of these `rows` of the table; all other arrays are over them alone."""
+        self.lattice = working_lattice(shots, _CLEAR_LINKS)
+        (low, first), (high, second) = (np.divmod(x[rows], 3) for x in (table.first, table.second))
+        is_single = low == shots.n_sites
+        kinds = np.where(is_single, second, 3 + 3 * first + second)
+        keys = (
+            kinds * (shots.n_sites + 1)
+            + self.lattice.distances[low % shots.n_sites, high] * ~is_single
+        )
+        _, heads, self.labels = np.unique(keys, return_index=True, return_inverse=True)
+        self.sizes = np.bincount(self.labels)
+        self.members = np.split(np.argsort(self.labels, kind="stable"), self.sizes.cumsum()[:-1])
+        names = np.array([*LETTERS, *(a + b for a in LETTERS for b in LETTERS)])
+        self.kinds = names[kinds[heads]]
+        """Of each pool, such as ``ZZ``."""
+        self.row_limit = -ndtri(FALSE_ALARMS / 2 / max(len(rows), 1))
+        self.mean_limit = -stdtrit(_FREEDOM_OF_THE_NOISE, FALSE_ALARMS / 2 / max(len(heads), 1))
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """Each row's value replaced by the mean of its pool."""
+        return (np.bincount(self.labels, values) / self.sizes)[self.labels]
+
+    def independence(self, noise: np.ndarray) -> Iterator[tuple[float, float]]:
+        """For each pool's z-scores, the spread of their sum and the freedom of their squares."""
+        noise = noise / np.linalg.norm(noise, axis=0).clip(1e-300)
+        for rows in self.members:
+            part = noise[:, rows]
+            # Rows that no fold moves, such as those of a frozen spin, may all be one and the same.
+            still = np.count_nonzero(~part.any(axis=0))
+            # Satterthwaite: correlated squares are a chi-square with fewer degrees of freedom.
+            overlaps = part @ part.T
+            shared = np.square(overlaps).sum() - np.square(overlaps.diagonal()).sum() + still**2
+            spread = max(np.hypot(np.linalg.norm(part.sum(axis=1)), still), 1)
+            yield spread, len(rows) ** 2 / np.clip(shared, len(rows), len(rows) ** 2)
+
+    def rejected(self, z: np.ndarray, noise: np.ndarray) -> Iterator[str]:
+        """The kind of each pool that a row, its mean or its mean square rejects."""
+        level = FALSE_ALARMS / max(len(self.members), 1)
+        yield from self.kinds[self.labels[np.abs(z) > self.row_limit]].tolist()
+        pools = zip(self.kinds.tolist(), self.members, self.independence(noise), strict=False)
+        for kind, rows, (spread, freedom) in pools:
+            is_shifted = abs(z[rows].sum()) > self.mean_limit * spread
+            if is_shifted or np.mean(z[rows] ** 2) * freedom > chdtri(freedom, level):
+                yield kind

@@ -1,0 +1,82 @@
+"""The columns of ``observables.csv``."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import chdtri
+
+from ebm_tasks.estimators import bias
+from ebm_tasks.estimators.blend import Blend
+from ebm_tasks.estimators.check import Check
+from ebm_tasks.estimators.draws import Draws, Own
+from ebm_tasks.estimators.orbits import Orbits
+from ebm_tasks.estimators.pools import Pools
+from ebm_tasks.record import Record
+from ebm_tasks.shots import Shots
+
+COLUMNS = ("value", "error", "model", "model_error", "direct", "direct_error")
+_TRUST_IN_ONE_ROW = 0.6
+
+
+def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
+    """`COLUMNS`, NaN where the shots do not determine a row, and the verdict of the check.
+
+    The direct estimate has a symmetric part, which the model competes with, and a rest, which the
+    model puts at zero. Each is blended in as far as its residuals show a bias.
+    """
+    check = Check(shots, draws.table)
+    rows, pools, verdict = check.rows, check.pools, check.verdict(draws)
+    own = Own(*(column[rows] for column in draws.pairs))
+    orbits = Orbits(draws.orbits.labels[rows], draws.orbits.signs[rows])
+    (variance, noise), (rest_variance, rest_noise) = orbits.variances(
+        check.errors, check.noise, pools
+    )
+    symmetric, zeros = orbits.mean(check.values), np.zeros(len(rows))
+
+    main = Blend(
+        symmetric - own.value, variance, _shot_variance(own, variance, pools), own.chain_variance
+    )
+    freedom = _freedom(pools, noise)
+    main = replace(main, shots=np.maximum(main.shots, _least_shot_variance(main, freedom, pools)))
+    if not is_mixed:  # the weights of the modes are then those of the shots
+        main = replace(main, shots=zeros + np.nan)
+    belief = bias.beliefs(main.z, orbits.shares > 0, freedom, pools)
+    is_refuted = np.isin(pools.kinds, verdict["failed_kinds"])[pools.labels] | (not is_mixed)
+    weight = np.where(is_refuted, 1, main.weight(belief @ bias.SHARES))
+
+    rest = Blend(check.values - symmetric, rest_variance, zeros, zeros)
+    rest_share = (
+        bias.beliefs(rest.z, orbits.shares < 1, _freedom(pools, rest_noise), pools) @ bias.SHARES
+    )
+
+    table = Record({"check": verdict | {"from_direct": int(np.count_nonzero(weight > 0.5))}})
+    columns = (
+        own.value + weight * main.residual + rest_share * rest.residual,
+        np.sqrt(main.variance(weight) + rest.variance(rest_share)),
+        own.value,
+        np.sqrt(main.model_variance(belief @ bias.SHARES) + rest.model_variance(rest_share)),
+        check.values,
+        check.errors,
+    )
+    for name, column in zip(COLUMNS, columns, strict=True):
+        table.add(name, "observable", np.full(len(draws.table), np.nan))[name][rows] = column
+    typical = np.average(belief, axis=0, weights=orbits.shares + 1e-9)
+    return table.add("belief", "scale", typical)
+
+
+def _freedom(pools: Pools, noise: np.ndarray) -> np.ndarray:
+    return np.array([freedom for _, freedom in pools.independence(noise)])
+
+
+def _shot_variance(own: Own, direct: np.ndarray, pools: Pools) -> np.ndarray:
+    """Eight refits give a rough figure for one row, which is steadied by those of its pool."""
+    unit = direct.clip(1e-300)
+    pooled = pools.mean(own.shot_variance).clip(0) / pools.mean(unit) * direct
+    trust = _TRUST_IN_ONE_ROW * (pooled / (pooled + 8 * own.chain_variance + 1e-300)) ** 2
+    return trust * own.shot_variance.clip(0) + (1 - trust) * pooled
+
+
+def _least_shot_variance(blend: Blend, freedom: np.ndarray, pools: Pools) -> np.ndarray:
+    """A model that follows the direct estimates closely has their noise, whatever refits say."""
+    squares = pools.mean(blend.residual**2) / pools.mean(blend.direct).clip(1e-300)
+    return blend.direct * (1 - squares * (freedom / chdtri(freedom, 0.99))[pools.labels])
