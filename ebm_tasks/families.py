@@ -41,7 +41,7 @@ def check(
     if shots and not shots.is_random_povm and not spec.model.takes_any_design:
         raise InputError(
             f"The {spec.model.family} family would learn how the settings were chosen. It needs "
-            "Pauli bases that are random for every shot, or all used alike. Take auto, bloch or mps."
+            "Pauli bases drawn for every shot, or all used alike. Take auto, bloch or mps."
         )
     symmetry.group(spec.model.symmetries, povm, lattice)
     family(spec.model).check(spec.model, povm, lattice)

@@ -21,7 +21,7 @@ _ALIKE_ERRORS = 1.5
 
 
 def survey(shots: Shots) -> Record:
-    """The `Orbits`, the `Invariance` and the names of every symmetry that passes the model's test."""
+    """The `Orbits`, the `Invariance` and the names of the symmetries that the shots allow."""
     table, direct = PairTable(shots.n_sites, shots.povm.visible_axes), shots.pair_table()
     kept: dict[str, list[Move]] = {}
     orbits = Orbits.of(table, [])
