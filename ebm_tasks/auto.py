@@ -123,7 +123,9 @@ class Contest:
         return self.enter_net("grown bloch", _fit(shots, _NET, self.seed, shared))
 
     def finished(self, name: str) -> Record:
-        return self._finish[name]() | self.survey
+        return self._finish[name]() | self.survey.without(
+            "invariant_site_maps", "invariant_rotations"
+        )
 
 
 def choose(

@@ -6,6 +6,7 @@ log Tr(M_a rho(r)). One net is fitted for all spins; each spin then refines its 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -58,9 +59,9 @@ def fit_shared(
 def fit_spins(
     shots: Shots, spec: BlochSpec, seed: int, device: str, shared: Record, sites: Sequence[int]
 ) -> list[Record]:
-    net, weights = nets.net_of(shared), shared["shared_weights"]
+    trainer = _spin_trainer(shots, one_round(shots, spec.objective), device, shared, sites)
     rows, _ = split(shots, seed, spec.held_out)
-    fits = refine(shots, spec.objective, seed, device, net, weights, sites, rows)
+    fits = refine(shots, seed, trainer, shared["shared_weights"], rows)
     return list(map(nets.spin_record, *fits))
 
 
@@ -71,7 +72,7 @@ def refit(
     if len(sites := _refined(model)):
         recipe = one_round(shots, spec.objective)
         recipe = replace(recipe, usual_epochs=2, least_steps=2 * recipe.least_steps)
-        trainer = Trainer(nets.net_of(model), shots, sites[:, None], recipe, device)
+        trainer = _spin_trainer(shots, recipe, device, model, sites)
         rng, weights = seeds.stream(seed, "refit spins", int(rows.sum())), refitted["weights"]
         weights[sites] = trainer.descend(weights[sites], rows, rows[:0], rng).weights
     return refitted
@@ -79,9 +80,15 @@ def refit(
 
 def losses(shots: Shots, device: str, model: Record, rows: np.ndarray) -> np.ndarray:
     """Of each row, as a mean over the sites' own nets."""
-    each_alone = np.arange(shots.n_sites)[:, None]
-    trainer = Trainer(nets.net_of(model), shots, each_alone, Recipe(), device)
+    trainer = _spin_trainer(shots, Recipe(), device, model, range(shots.n_sites))
     return trainer.losses(model["weights"], rows).mean(axis=0)
+
+
+def _spin_trainer(shots: Shots, recipe: Recipe, device: str, model: Record, sites: Any) -> Trainer:
+    """A spin's own net keeps the symmetries that leave every site where it is."""
+    if invariance := nets.invariance_of(model):
+        invariance = replace(invariance, site_maps=invariance.site_maps[:1])
+    return Trainer(nets.net_of(model), shots, np.array(sites)[:, None], recipe, device, invariance)
 
 
 def _refined(model: Record) -> np.ndarray:

@@ -81,12 +81,8 @@ def net_of(record: Record) -> Net:
     return Net(*(record[name] for name in Net._fields))
 
 
-def _trainer(
-    shots: Shots, recipe: Recipe, device: str, wiring: Record, sites: np.ndarray
-) -> Trainer:
-    is_moved = "invariant_rotations" in wiring.arrays
-    invariance = Invariance.from_record(wiring) if is_moved else None
-    return Trainer(net_of(wiring), shots, sites, recipe, device, invariance)
+def invariance_of(wiring: Record) -> Invariance | None:
+    return Invariance.from_record(wiring) if "invariant_rotations" in wiring.arrays else None
 
 
 def fit_from_scratch(
@@ -96,7 +92,7 @@ def fit_from_scratch(
     net, recipe = net_of(wiring), Recipe(**wiring.attrs["recipe"])
     rows = split(shots, seed, recipe.held_out, sites.shape[1])
     start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
-    trainer = _trainer(shots, recipe, device, wiring, sites)
+    trainer = Trainer(net, shots, sites, recipe, device, invariance_of(wiring))
     return trainer.descend(np.array(start), *rows, seeds.stream(seed, "fit"))
 
 
@@ -117,7 +113,8 @@ def refit(
     start, fits = (
         (model["shared_weights"][None], sites[None]) if is_shared else (weights, sites[:, None])
     )
-    trainer = _trainer(shots, Recipe(**model.attrs["recipe"]).continued(), device, model, fits)
+    recipe = Recipe(**model.attrs["recipe"]).continued()
+    trainer = Trainer(net_of(model), shots, fits, recipe, device, invariance_of(model))
     fit = trainer.descend(start, rows, rows[:0], seeds.stream(seed, "refit", int(rows.sum())))
     return Record().add("weights", "site weight", weights - start + fit.weights)
 

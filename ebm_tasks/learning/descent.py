@@ -65,7 +65,7 @@ class Trainer:
         self.net, self.engine, self.recipe = net, engine_for(net, device), recipe
         self._device, self._invariance = device, invariance
         self._axes = views.components(shots.povm)
-        self.mass, self.sites_per_fit = shots.mass.astype(np.float32), sites.shape[1]
+        self.mass, (self.n_fits, self.sites_per_fit) = shots.mass.astype(np.float32), sites.shape
         put = self.engine.put
         self._problem = put(sites), put(outcomes), put(self.mass)
         self._screening = recipe.objective == "screening"

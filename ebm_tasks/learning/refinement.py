@@ -1,12 +1,10 @@
 """Adapt the shared net to one spin, as far as shots that it was not adapted on agree."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ebm_tasks import seeds
-from ebm_tasks.kernels.net import Net
 from ebm_tasks.learning.descent import Trainer
 from ebm_tasks.learning.recipe import Recipe
 from ebm_tasks.learning.selection import clearly_positive
@@ -26,21 +24,13 @@ def one_round(shots: Shots, objective: str) -> Recipe:
 
 
 def refine(
-    shots: Shots,
-    objective: str,
-    seed: int,
-    device: str,
-    net: Net,
-    shared: np.ndarray,
-    sites: Sequence[int],
-    rows: np.ndarray,
+    shots: Shots, seed: int, trainer: Trainer, shared: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each site's weights, and its (round, split) learning curve.
+    """Each fit's weights, and its (round, split) learning curve.
 
     Two copies train on one half of the `rows` each and are judged on the other, so every shot both
     teaches and tests. Rounds go on while they gain, and the result is the mean of the copies.
     """
-    trainer = Trainer(net, shots, np.array(sites)[:, None], one_round(shots, objective), device)
     rng = seeds.stream(seed, "refine")
     folds, is_exact = shots.folds(2, rng), shots.probabilities is not None
     halves = [rows[(folds[rows] == half) | is_exact] for half in (0, 1)]
@@ -48,9 +38,9 @@ def refine(
     def judge(copies: np.ndarray) -> np.ndarray:
         return np.hstack(list(map(trainer.losses, copies, halves[::-1])))
 
-    copies = np.tile(shared, (2, len(sites), 1))
-    losses, gaining = judge(copies), np.ones(len(sites), bool)
-    curves = np.full((len(sites), _MOST_ROUNDS + 1, 2), np.nan)
+    copies = np.tile(shared, (2, trainer.n_fits, 1))
+    losses, gaining = judge(copies), np.ones(trainer.n_fits, bool)
+    curves = np.full((trainer.n_fits, _MOST_ROUNDS + 1, 2), np.nan)
     curves[:, 0] = losses.mean(axis=1, dtype=float)[:, None]
     for turn in range(1, _MOST_ROUNDS + 1):
         fits = [
