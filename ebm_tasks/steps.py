@@ -107,7 +107,7 @@ def _shots(workspace: Workspace) -> Shots:
 
 
 def survey(workspace: Workspace) -> Record:
-    from ebm_tasks.estimators import symmetries
+    from ebm_tasks.pooling import symmetries
 
     return symmetries.survey(_shots(workspace))
 

@@ -17,6 +17,8 @@ def random_net(rng, n_sites, povm, born, slots=2, pools=2, marks=1, hidden=(7, 5
     head = povm.coordinates[:, :1] * np.column_stack([np.ones(len(povm)), povm.directions])
     heads = head * rng.uniform(0.9, 1, (n_sites, 1, 1)) ** (np.arange(1 + components) > 0)
     widths = [components * (slots + pools) + marks, *hidden, components if born else len(povm)]
+    is_other = np.append(1 - np.eye(n_sites).repeat(components, 1), np.ones((n_sites, 1)), 1)
+    links = rng.normal(0, 0.1, (n_sites, widths[-1], is_other.shape[1])) * is_other[:, None]
     net = Net(
         rng.normal(povm.directions.T, 0.1, (n_sites, components, len(povm))).astype(np.float32),
         near,
@@ -24,6 +26,7 @@ def random_net(rng, n_sites, povm, born, slots=2, pools=2, marks=1, hidden=(7, 5
         rng.normal(size=(n_sites, marks)).astype(np.float32),
         np.array(widths),
         np.ascontiguousarray(heads if born else np.empty((0, 0, 0)), np.float32),
+        links[: n_sites * (slots % 2)].astype(np.float32),
     )
     parts = [rng.normal(0, (i + 1) ** -0.5, (n_sites, (i + 1) * o)) for i, o in pairwise(widths)]
     return net, np.hstack(parts).astype(np.float32)
@@ -40,6 +43,8 @@ def energies(net, weights, site, state):
         matrix, bias, weights = np.split(weights, [fan_in * fan_out, (fan_in + 1) * fan_out])
         units = units / (1 + np.exp(-units)) if depth else units
         units = matrix.reshape(fan_out, fan_in) @ units + bias[:, None]
+    if len(net.links):
+        units += net.links[site] @ np.vstack([*embedded, np.ones(walkers)])
     if not len(net.born):
         return units
     length = np.sqrt(np.square(units).sum(axis=0) + 1e-4)

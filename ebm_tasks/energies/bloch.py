@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ebm_tasks import seeds
-from ebm_tasks.energies import nets
+from ebm_tasks.energies import links, nets
 from ebm_tasks.energies.surroundings import surroundings
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.learning.descent import Trainer
@@ -75,6 +75,8 @@ def refit(
         trainer = _spin_trainer(shots, recipe, device, model, sites)
         rng, weights = seeds.stream(seed, "refit spins", int(rows.sum())), refitted["weights"]
         weights[sites] = trainer.descend(weights[sites], rows, rows[:0], rng).weights
+    if "link_rows" in model.arrays:
+        refitted |= links.refit(shots, seed, device, model | refitted, rows)
     return refitted
 
 

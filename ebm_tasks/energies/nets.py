@@ -22,13 +22,14 @@ from ebm_tasks.record import Record, padded
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import NetSpec
 
-_AXES = {
+AXES = {
     "embedding": "site component outcome",
     "near": "site slot",
     "far": "site pool other_site",
     "marks": "site mark",
     "widths": "layer",
     "born": "born_site born_outcome born_component",
+    "links": "linked_site link_output link_input",
 }
 
 
@@ -73,7 +74,7 @@ def build(
     )
     for name, array in net._asdict().items():
         dtype = np.int64 if name in ("near", "widths") else np.float32
-        record.add(name, _AXES[name], np.ascontiguousarray(array, dtype))
+        record.add(name, AXES[name], np.ascontiguousarray(array, dtype))
     return record
 
 

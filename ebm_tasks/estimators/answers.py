@@ -8,11 +8,11 @@ from itertools import combinations, product
 import numpy as np
 
 from ebm_tasks import pauli
-from ebm_tasks.estimators import bias
 from ebm_tasks.estimators.blend import Blend
 from ebm_tasks.estimators.draws import Draws
 from ebm_tasks.estimators.table import COLUMNS
 from ebm_tasks.observables import Quantity
+from ebm_tasks.pooling import bias
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from ebm_tasks.estimators.blend import ROUNDING
 from ebm_tasks.estimators.draws import Draws
-from ebm_tasks.estimators.pools import Pools
 from ebm_tasks.pauli import PairTable
+from ebm_tasks.pooling.pools import Pools
 from ebm_tasks.shots import Shots
 
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from ebm_tasks.energies.protocol import Machine
 from ebm_tasks.estimators import averages
-from ebm_tasks.estimators.orbits import Orbits
 from ebm_tasks.families import Fitted
 from ebm_tasks.observables import Quantity
 from ebm_tasks.operators import ChainOperator
 from ebm_tasks.pauli import PairTable, PauliSum
+from ebm_tasks.pooling.orbits import Orbits
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import REFITS

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtri
 
-from ebm_tasks.estimators import bias
 from ebm_tasks.estimators.blend import Blend
 from ebm_tasks.estimators.check import Check
 from ebm_tasks.estimators.draws import Draws, Own
-from ebm_tasks.estimators.orbits import Orbits
-from ebm_tasks.estimators.pools import Pools
+from ebm_tasks.pooling import bias
+from ebm_tasks.pooling.orbits import Orbits
+from ebm_tasks.pooling.pools import Pools
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 

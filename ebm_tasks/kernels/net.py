@@ -31,6 +31,9 @@ class Net(NamedTuple):
     born: np.ndarray
     """(site, outcome, 1 + output). The output is a field v, and the energies are
     log(born @ (1, r)) with r = tanh|v| v / |v|. If empty, the output is the energies themselves."""
+    links: np.ndarray = np.empty((0, 0, 0), np.float32)
+    """(site, output, site * component + 1): fixed weights of all embedded outcomes, and a constant,
+    which are added to the output. May be empty."""
 
 
 def layers(net: Net, weights: Any) -> Iterator[tuple[Any, Any]]:

@@ -88,6 +88,15 @@ def run_layers(
 
 
 @kernel
+def add_links(links: np.ndarray, embedded: np.ndarray, output: np.ndarray) -> None:
+    extra, flat = np.empty_like(output), embedded.reshape(-1, BLOCK)
+    multiply(links[:, :-1], flat, extra, links[:, -1], None)
+    for c in range(len(output)):
+        for w in range(output.shape[1]):
+            output[c, w] += extra[c, w]
+
+
+@kernel
 def squash(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """|v| and tanh|v| / |v| for each walker."""
     size = field.shape[1]
@@ -132,7 +141,10 @@ def evaluate(
 ) -> np.ndarray:
     gather_inputs(net, site, embedded, units, picks)
     run_layers(net, weights, units, picks, slopes)
-    return output_energies(net, site, units[len(picks) - net.widths[-1] : len(picks)])
+    output = units[len(picks) - net.widths[-1] : len(picks)]
+    if len(net.links):
+        add_links(net.links[site], embedded, output)
+    return output_energies(net, site, output)
 
 
 @kernel
@@ -178,6 +190,8 @@ def sweep(net: Net, weights: np.ndarray, state: np.ndarray, uniforms: np.ndarray
         for site in range(n_sites):
             gather_inputs(net, site, embedded, units, picks)
             run_layers(net, weights[site], units, picks, no_slopes)
+            if len(net.links):
+                add_links(net.links[site], embedded, output)
             if len(net.born):
                 local = output_energies(net, site, output)
                 update(site, start, local, uniforms, scratch, block, result)

@@ -21,8 +21,8 @@ class TorchEngine:
         except (AssertionError, RuntimeError) as error:
             raise InputError(f"The device {device!r} is not available: {error}") from error
         self.net = net
-        self.embedding, self.far, self.marks, self.born = map(
-            self.put, (net.embedding, net.far, net.marks, net.born)
+        self.embedding, self.far, self.marks, self.born, self.links = map(
+            self.put, (net.embedding, net.far, net.marks, net.born, net.links)
         )
         self.near = self.put(net.near).long().clamp(min=0)
         self.present = self.put(net.near >= 0).float()[..., None]
@@ -50,6 +50,9 @@ class TorchEngine:
         for depth, (matrix, bias) in enumerate(layers(self.net, weights)):
             units = torch.nn.functional.silu(units) if depth else units
             units = matrix[:, None] @ units + bias[:, None, :, None]
+        if len(self.links):
+            links = self.links[sites]
+            units = units + links[..., :-1] @ embedded.view(-1, n_walkers) + links[..., -1:]
         if not len(self.born):
             return units
         norm = (units.square().sum(dim=2, keepdim=True) + SOFTENING).sqrt()

@@ -6,12 +6,12 @@ from itertools import product
 import numpy as np
 
 from ebm_tasks import symmetry
-from ebm_tasks.estimators.orbits import Move, Orbits
-from ebm_tasks.estimators.pools import Pools
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning.views import components
 from ebm_tasks.pauli import LETTERS, PairTable
+from ebm_tasks.pooling.orbits import Move, Orbits
+from ebm_tasks.pooling.pools import Pools
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots

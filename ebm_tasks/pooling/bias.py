@@ -7,7 +7,7 @@ the noise's. A belief is a distribution over the multiples in `SCALES`.
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from ebm_tasks.estimators.pools import Pools
+from ebm_tasks.pooling.pools import Pools
 
 SCALES = np.geomspace(0.02, 200, 28) ** 2
 SHARES = SCALES / (1 + SCALES)

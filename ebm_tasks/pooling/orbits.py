@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ebm_tasks.estimators.pools import Pools
 from ebm_tasks.pauli import PairTable
+from ebm_tasks.pooling.pools import Pools
 from ebm_tasks.record import Record
 
 Move = tuple[np.ndarray, np.ndarray]
