@@ -8,7 +8,7 @@ from scipy.special import log_softmax
 
 from ebm_tasks import families, seeds
 from ebm_tasks.born import mps
-from ebm_tasks.energies import bloch
+from ebm_tasks.energies import bloch, links
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimators.check import Check
 from ebm_tasks.estimators.draws import Draws
@@ -16,6 +16,7 @@ from ebm_tasks.invariance import Invariance
 from ebm_tasks.learning import selection
 from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.pauli import PairTable
+from ebm_tasks.pooling.orbits import Orbits
 from ebm_tasks.record import Record
 from ebm_tasks.sampling import chains
 from ebm_tasks.shots import Shots
@@ -31,14 +32,12 @@ _TIE = 1.0
 
 def fit_candidate(shots: Shots, seed: int, device: str, name: str, survey: Record) -> Record:
     """An empty record where the candidate does not suit the shots."""
-    invariance, is_exact = Invariance.from_record(survey), shots.probabilities is not None
-    if name in ("compact", "deep"):
-        moves = invariance if name == "deep" else None
-        return bloch.fit_shared(shots, _NET, seed, device, name, moves)
-    if is_exact:
+    if name in _NET.candidates:
+        return bloch.fit_shared(shots, _NET, seed, device, name)
+    if shots.probabilities is not None:
         return Record()
     if name == "mps":
-        return mps.search(shots, seed, device, invariance)
+        return mps.search(shots, seed, device, Invariance.from_record(survey))
     if not shots.is_random_povm:
         return Record()
     if "permutation" in survey.attrs["symmetries"]:
@@ -86,7 +85,9 @@ class Contest:
         self._finish: dict[str, Callable[[], Record]] = {}
 
     def enter_net(self, name: str, model: Record) -> None:
-        held_out = selection.split(self.shots, self.seed)[1]
+        rows, held_out = selection.split(self.shots, self.seed)
+        model |= links.fit(self.shots, self.seed, self.device, model | self.survey, rows)
+        model.attrs["learning"]["links"] = "link_rows" in model.arrays
         self.losses[name] = bloch.losses(self.shots, self.device, model, held_out)
         self._finish[name] = lambda: families.described(model, _NET)
 
@@ -119,13 +120,11 @@ class Contest:
             return self.enter_mps(
                 "grown mps", mps.search(shots, self.seed, self.device, invariance, 2)
             )
-        shared = bloch.fit_shared(shots, _NET, self.seed, self.device, "grown", invariance)
+        shared = bloch.fit_shared(shots, _NET, self.seed, self.device, "grown")
         return self.enter_net("grown bloch", _fit(shots, _NET, self.seed, shared))
 
     def finished(self, name: str) -> Record:
-        return self._finish[name]() | self.survey.without(
-            "invariant_site_maps", "invariant_rotations"
-        )
+        return self._finish[name]() | Orbits.from_record(self.survey).to_record()
 
 
 def choose(

@@ -13,7 +13,6 @@ import numpy as np
 from ebm_tasks import seeds
 from ebm_tasks.energies import links, nets
 from ebm_tasks.energies.surroundings import surroundings
-from ebm_tasks.invariance import Invariance
 from ebm_tasks.learning.descent import Trainer
 from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.learning.recipe import Recipe
@@ -38,21 +37,12 @@ _REACH = {"compact": (3, 2), "deep": (4, 2), "grown": (5, 3)}
 check, load = nets.check, nets.load
 
 
-def fit_shared(
-    shots: Shots,
-    spec: BlochSpec,
-    seed: int,
-    device: str,
-    candidate: str,
-    invariance: Invariance | None = None,
-) -> Record:
+def fit_shared(shots: Shots, spec: BlochSpec, seed: int, device: str, candidate: str) -> Record:
     lattice, size = working_lattice(shots), candidate or "deep"
     recipe = _RECIPES[size].overridden_by(spec)
     seen = surroundings(lattice, spec.reach, _REACH[size], spec.far)
     wiring = nets.build(recipe, nets.centred_directions(shots), *seen, nets.effects(shots))
     wiring.attrs["learning"]["geometry"] = repr(lattice)
-    if invariance:
-        wiring |= invariance.to_record()
     return nets.fit_all_sites(shots, seed, device, wiring)
 
 
@@ -87,10 +77,7 @@ def losses(shots: Shots, device: str, model: Record, rows: np.ndarray) -> np.nda
 
 
 def _spin_trainer(shots: Shots, recipe: Recipe, device: str, model: Record, sites: Any) -> Trainer:
-    """A spin's own net keeps the symmetries that leave every site where it is."""
-    if invariance := nets.invariance_of(model):
-        invariance = replace(invariance, site_maps=invariance.site_maps[:1])
-    return Trainer(nets.net_of(model), shots, np.array(sites)[:, None], recipe, device, invariance)
+    return Trainer(nets.net_of(model), shots, np.array(sites)[:, None], recipe, device)
 
 
 def _refined(model: Record) -> np.ndarray:

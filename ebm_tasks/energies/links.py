@@ -56,7 +56,7 @@ class _Regression:
     ) -> None:
         n, axes = shots.n_sites, np.array(shots.povm.visible_axes)
         self.model, self.device, self.table = model, device, PairTable(n, axes.tolist())
-        self.orbits = Orbits.from_record(model, self.table)
+        self.orbits = Orbits.from_record(model)
         self.operators = (3 * np.arange(n)[:, None] + axes).ravel()
         self.duals = shots.povm.site_duals(n)[..., 1 + axes].swapaxes(1, 2).astype(np.float32)
         # A half keeps half of the most, so that its noise stays that of the whole fit.

@@ -9,7 +9,6 @@ from ebm_tasks import seeds, symmetry
 from ebm_tasks.energies.averaged import Averaged
 from ebm_tasks.energies.protocol import LocalEnergy
 from ebm_tasks.errors import InputError
-from ebm_tasks.invariance import Invariance
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.net import Net
 from ebm_tasks.lattice import Lattice
@@ -82,10 +81,6 @@ def net_of(record: Record) -> Net:
     return Net(*(record[name] for name in Net._fields))
 
 
-def invariance_of(wiring: Record) -> Invariance | None:
-    return Invariance.from_record(wiring) if "invariant_rotations" in wiring.arrays else None
-
-
 def fit_from_scratch(
     shots: Shots, seed: int, device: str, wiring: Record, sites: np.ndarray
 ) -> Descent:
@@ -93,7 +88,7 @@ def fit_from_scratch(
     net, recipe = net_of(wiring), Recipe(**wiring.attrs["recipe"])
     rows = split(shots, seed, recipe.held_out, sites.shape[1])
     start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
-    trainer = Trainer(net, shots, sites, recipe, device, invariance_of(wiring))
+    trainer = Trainer(net, shots, sites, recipe, device)
     return trainer.descend(np.array(start), *rows, seeds.stream(seed, "fit"))
 
 
@@ -115,7 +110,7 @@ def refit(
         (model["shared_weights"][None], sites[None]) if is_shared else (weights, sites[:, None])
     )
     recipe = Recipe(**model.attrs["recipe"]).continued()
-    trainer = Trainer(net_of(model), shots, fits, recipe, device, invariance_of(model))
+    trainer = Trainer(net_of(model), shots, fits, recipe, device)
     fit = trainer.descend(start, rows, rows[:0], seeds.stream(seed, "refit", int(rows.sum())))
     return Record().add("weights", "site weight", weights - start + fit.weights)
 

@@ -34,7 +34,7 @@ class Draws:
         self.record, self.fitted, self.povm = record, fitted, fitted.shots.povm
         self.outcomes = record["outcomes"]
         self.table = PairTable(self.outcomes.shape[2], self.povm.visible_axes)
-        self.orbits = Orbits.from_record(fitted.record, self.table)
+        self.orbits = Orbits.from_record(fitted.record)
 
     @cached_property
     def pair_means(self) -> np.ndarray:

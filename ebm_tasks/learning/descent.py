@@ -3,12 +3,10 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ebm_tasks.errors import TomographyError
-from ebm_tasks.invariance import Invariance
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.lanes import BLOCK
 from ebm_tasks.kernels.net import Net, layers, weight_count
@@ -44,27 +42,16 @@ def initial_weights(net: Net, rng: np.random.Generator) -> np.ndarray:
 
 
 class Trainer:
-    """Holds the shots on the device. Row i of `sites` lists the sites that fit i serves.
-
-    With an `invariance`, each batch is moved by one of its symmetries.
-    """
+    """Holds the shots on the device. Row i of `sites` lists the sites that fit i serves."""
 
     def __init__(
-        self,
-        net: Net,
-        shots: Shots,
-        sites: np.ndarray,
-        recipe: Recipe,
-        device: str,
-        invariance: Invariance | None = None,
+        self, net: Net, shots: Shots, sites: np.ndarray, recipe: Recipe, device: str
     ) -> None:
         outcomes, self._loss_of_sorting = shots.outcomes, 0.0
-        if len(shots.effects()[0]) > 1:
+        if shots.axes is not None:
             net, outcomes = views.by_nearest_axis(net, shots)
             self._loss_of_sorting = math.log(views.N_AXES)
         self.net, self.engine, self.recipe = net, engine_for(net, device), recipe
-        self._device, self._invariance = device, invariance
-        self._axes = views.components(shots.povm)
         self.mass, (self.n_fits, self.sites_per_fit) = shots.mass.astype(np.float32), sites.shape
         put = self.engine.put
         self._problem = put(sites), put(outcomes), put(self.mass)
@@ -120,7 +107,7 @@ class Trainer:
             order, origin, drift, loss = engine.put(rng.permutation(rows)), weights, 0, 0
             for step in range(steps):
                 batch = order[step * len(rows) // steps : (step + 1) * len(rows) // steps]
-                losses, gradient = self._gradient(weights, batch, rng)
+                losses, gradient = engine.gradient(weights, *self._problem, batch, self._screening)
                 loss = loss + losses @ mass[batch]
                 direction = optimiser.direction(gradient / (len(batch) * self.sites_per_fit))
                 rate = recipe.rate * self._schedule(epoch * steps + step, epochs * steps)
@@ -128,15 +115,6 @@ class Trainer:
                 drift = drift + (weights - origin)
             mean_loss = engine.get(loss) / (len(rows) * self.sites_per_fit)
             yield engine.get(origin + drift / steps), mean_loss - self._loss_of_sorting
-
-    def _gradient(self, weights: Any, batch: Any, rng: np.random.Generator) -> tuple[Any, Any]:
-        if self._invariance is None:
-            return self.engine.gradient(weights, *self._problem, batch, self._screening)
-        (sites, outcomes, mass), put = self._problem, self.engine.put
-        site_map, rotation = self._invariance.draw(rng)
-        engine = engine_for(views.moved(self.net, self._axes, site_map, rotation), self._device)
-        shots, rows = outcomes[batch[:, None], put(site_map)], put(np.arange(len(batch)))
-        return engine.gradient(weights, sites, shots, mass[batch], rows, self._screening)
 
     def _lengths(self, n_shots: int) -> tuple[int, int]:
         """Steps an epoch, and epochs."""

@@ -1,4 +1,4 @@
-"""The same nets, looking at other effects than those that they are sampled with."""
+"""How the nets see measured effects."""
 
 import numpy as np
 
@@ -20,13 +20,6 @@ def directions(born: np.ndarray) -> np.ndarray:
     return (born[..., 1:] / born[..., :1]).swapaxes(1, 2)
 
 
-def moved(net: Net, axes: np.ndarray, site_map: np.ndarray, rotation: np.ndarray) -> Net:
-    """For shots whose columns are taken in the order of `site_map`; see `Invariance`."""
-    born = net.born[site_map]
-    born[..., 1:] = born[..., 1:] @ rotation[axes[:, None], axes].T
-    return _with_effects(net, born)
-
-
 def by_nearest_axis(net: Net, shots: Shots) -> tuple[Net, np.ndarray]:
     """Shots in arbitrary bases, as outcomes of one POVM for each site.
 
@@ -44,12 +37,6 @@ def by_nearest_axis(net: Net, shots: Shots) -> tuple[Net, np.ndarray]:
         np.add.at(born[site], labels, effects)
         outcomes[:, site] = labels[frames, shots.outcomes[:, site]]
     totals = born[..., 0].reshape(shots.n_sites, N_AXES, 2).sum(axis=2).repeat(2, axis=1)
-    return _with_effects(net, born / totals[..., None] / N_AXES), outcomes
-
-
-def _with_effects(net: Net, born: np.ndarray) -> Net:
-    centre = (directions(net.born) - net.embedding)[..., :1]
-    embedding, born = (
-        np.ascontiguousarray(a, np.float32) for a in (directions(born) - centre, born)
-    )
-    return net._replace(embedding=embedding, born=born)
+    born /= totals[..., None] * N_AXES
+    embedding = directions(born) - (directions(net.born) - net.embedding)[..., :1]
+    return net._replace(embedding=embedding.astype(np.float32, order="C"), born=born), outcomes

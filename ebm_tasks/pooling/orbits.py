@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ebm_tasks.pauli import PairTable
 from ebm_tasks.pooling.pools import Pools
+from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 
 Move = tuple[np.ndarray, np.ndarray]
@@ -70,8 +71,9 @@ class Orbits:
         return record.add("orbit_signs", "observable", self.signs)
 
     @classmethod
-    def from_record(cls, record: Record, table: PairTable) -> "Orbits":
-        """With no symmetry, unless the record has one."""
-        if "orbits" not in record.arrays:
-            return cls.of(table, [])
-        return cls(record["orbits"], record["orbit_signs"])
+    def from_record(cls, record: Record) -> "Orbits":
+        """A model's record may have none: then every row stands alone."""
+        if "orbits" in record.arrays:
+            return cls(record["orbits"], record["orbit_signs"])
+        table = PairTable(record.attrs["lattice"]["n_sites"], POVM.from_record(record).visible_axes)
+        return cls(np.arange(len(table)), np.ones(len(table), np.int8))
