@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks import families, observables, pipeline, seeds, steps
+from ebm_tasks import families, observables, pipeline, seeds, shadows, steps
 from ebm_tasks.energies import couplings
 from ebm_tasks.energies.protocol import Machine
 from ebm_tasks.errors import InputError
@@ -17,6 +17,7 @@ from ebm_tasks.estimate import Estimate
 from ebm_tasks.estimators import metrics
 from ebm_tasks.estimators.answers import Answers
 from ebm_tasks.io.zarr_store import read_record, write_record
+from ebm_tasks.purity import Purity, Renyi2
 from ebm_tasks.record import Record
 from ebm_tasks.results import Results, resolve
 from ebm_tasks.sampling.chains import draw_shots
@@ -65,10 +66,11 @@ class Model:
 
     def purity(self, sites: Sequence[int]) -> Estimate:
         """Tr(rho^2) of a subsystem."""
-        return self.expect(f"purity {observables.listed(sites)}")
+        shadows.check_subsystem(sites, self.shots.n_sites, self.povm, self.shots.n_sites)
+        return self.expect(Purity(tuple(sites)))
 
     def renyi2(self, sites: Sequence[int]) -> Estimate:
-        return self.expect(f"renyi2 {observables.listed(sites)}")
+        return Renyi2(tuple(sites)).from_purity(self.purity(sites))
 
     def row(self, observable: Any) -> dict[str, Any]:
         """The answer beside the model's own estimate, the direct one and any exact value."""

@@ -12,6 +12,7 @@ from scipy import stats
 import ebm_tasks as et
 from ebm_tasks.energies.nets import NetEnergy
 from ebm_tasks.estimators.draws import Draws
+from ebm_tasks.families import Fitted
 from ebm_tasks.record import Record
 from ebm_tasks.sampling import chains
 from ebm_tasks.sampling.diagnostics import mixing
@@ -29,6 +30,12 @@ def contradictory(povm_name, born, n):
     start = et.Shots(rng.integers(len(povm), size=(1000, n)), povm)
     orders = range(n), range(n)[::-1]
     return energy, start, *(net_truth.stationary(net, weights, order) for order in orders)
+
+
+def draws_of(records, energy, shots):
+    fitted = Fitted(shots.to_record() | Record({"family": {"family": "neural"}}))
+    fitted.model = energy
+    return Draws(chains.join(records), fitted)
 
 
 def strings_of(size, shots):
@@ -56,11 +63,11 @@ def test_estimates_are_unbiased_and_their_errors_true(case):
     energy, start, truth, backwards = contradictory(*case)
     spec = SamplingSpec(walkers=256, sweeps=16, burn_in=20)
     records = [chains.run_chain(energy, start, spec, np.random.default_rng(s)) for s in range(12)]
-    draws = Draws(chains.join(records), energy, start.povm)
+    draws = draws_of(records, energy, start)
     for size in (1, 2, 3):
         strings = list(strings_of(size, start))
         found = [draws.expect({string: 1.0}) for string in strings]
-        values, errors = np.array([(e.value, e.error) for e in found]).T
+        values, errors = np.array([(e.value, e.chain_variance**0.5) for e in found]).T
         z, z_backwards = (
             (values - [mean_under(chances, start.povm, s) for s in strings]) / errors
             for chances in (truth, backwards)
@@ -75,7 +82,7 @@ def test_estimates_are_unbiased_and_their_errors_true(case):
 def test_a_sum_is_the_sum_of_its_strings():
     energy, start, *_ = contradictory(*CASES[0])
     record = chains.run_chain(energy, start, SamplingSpec(sweeps=8), np.random.default_rng(0))
-    draws = Draws(chains.join([record]), energy, start.povm)
+    draws = draws_of([record], energy, start)
     strings = [s for size in (1, 2, 3, 4) for s in list(strings_of(size, start))[::11]]
     terms = dict(zip(strings, np.linspace(-1, 2, len(strings)), strict=True))
     parts = sum(weight * draws.expect({s: 1.0}).value for s, weight in terms.items())
@@ -91,7 +98,7 @@ def test_expect_agrees_with_sample():
         for string in list(strings_of(size, shots))[::2]:
             own = model._answers.draws.expect({string: 1.0})
             sampled = drawn.direct({string: 1.0})
-            z.append((own.value - sampled.value) / np.hypot(own.error, sampled.error))
+            z.append((own.value - sampled.value) / np.hypot(own.chain_variance**0.5, sampled.error))
     assert 0.6 < np.mean(np.square(z)) < 1.5
     assert np.abs(z).max() < 4
     assert model.row("X0 Y1 Z3")["model"] == pytest.approx(drawn.expect("X0 Y1 Z3").value, abs=0.05)
