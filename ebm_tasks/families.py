@@ -38,13 +38,13 @@ def check(
     """Refuse, before any work starts, what cannot be learned. Simulated `shots` come later."""
     if n_shots < MIN_SHOTS:
         raise InputError(f"Learning needs at least {MIN_SHOTS} shots, and there are {n_shots}.")
+    symmetry.group(spec.model.symmetries, povm, lattice)
+    family(spec.model).check(spec.model, povm, lattice)
     if shots and not shots.is_random_povm and not spec.model.takes_any_design:
         raise InputError(
             f"The {spec.model.family} family would learn how the settings were chosen. It needs "
             "Pauli bases drawn for every shot, or all used alike. Take auto, bloch or mps."
         )
-    symmetry.group(spec.model.symmetries, povm, lattice)
-    family(spec.model).check(spec.model, povm, lattice)
     spec.sampling.sweep_count(n_shots, lattice.n_sites)
 
 

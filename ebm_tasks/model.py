@@ -36,6 +36,8 @@ class Model:
         self.spec = workspace.spec
         self._fitted = families.Fitted(workspace.read(steps.MODEL), device)
         self.family, self.shots = self._fitted.spec.family, self._fitted.shots
+        self.energy = self._fitted.model
+        """A `LocalEnergy`, or a Born `Machine`."""
         self.povm, self.lattice = self.shots.povm, self.shots.lattice
 
     def __repr__(self) -> str:
@@ -100,7 +102,7 @@ class Model:
 
     @property
     def effective_temperature(self) -> float:
-        return metrics.effective_temperature(self._fitted.model, self.shots)
+        return metrics.effective_temperature(self.energy, self.shots)
 
     def couplings(self) -> "pd.DataFrame":
         """A polynomial model's terms: the table of ``couplings.csv``."""
@@ -117,7 +119,7 @@ class Model:
             raise InputError(f"Draw a whole number of shots, at least 2, not {n_shots}.")
         n_shots, spec = int(n_shots), self.spec.sampling
         check_size(n_shots, self.shots.n_sites)
-        if fixed or isinstance(self._fitted.model, Machine):
+        if fixed or isinstance(self.energy, Machine):
             drawn = self._machine.draw(
                 n_shots, seeds.stream(seed, "sample"), self._checked(fixed or {})
             )
@@ -145,8 +147,8 @@ class Model:
 
     def probabilities(self) -> np.ndarray:
         """A small model's whole distribution, with one axis a site, found without sampling."""
-        if not isinstance(self._fitted.model, Machine):
-            return metrics.stationary(self._fitted.model, self.shots)
+        if not isinstance(self.energy, Machine):
+            return metrics.stationary(self.energy, self.shots)
         shape = metrics.outcome_shape(self.shots)
         state = np.indices(shape, np.uint8).reshape(len(shape), -1)
         return np.exp(self._machine.log_probabilities(state)).reshape(shape)
@@ -163,9 +165,9 @@ class Model:
 
     @property
     def _machine(self) -> Machine:
-        if not isinstance(self._fitted.model, Machine):
+        if not isinstance(self.energy, Machine):
             raise InputError(f"This needs a Born machine (mps, ttn or peps), not {self.family}.")
-        return self._fitted.model
+        return self.energy
 
     def _checked(self, fixed: Mapping[int, int]) -> dict[int, int]:
         for site, outcome in fixed.items():
