@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ebm_tasks import families, states, tracking
 from ebm_tasks.io.readers import read_povm, read_shots
 from ebm_tasks.lattice import Lattice
@@ -32,8 +34,9 @@ class Inputs:
             assert spec.data is not None
             shots = read_shots(**spec.data.model_dump())
             return cls(spec, shots.povm, shots.lattice, shots.n_measured, shots)
-        povm = read_povm(spec.measure.povm, spec.seed)
+        povm = read_povm(spec.measure.povm, spec.seed).with_readout(spec.measure.readout)
         lattice = states.check(spec.state, povm)
+        povm.confusion(lattice.n_sites)
         if math.isinf(spec.measure.shots):
             check_enumerable(lattice.n_sites, povm)
         inputs = cls(spec, povm, lattice, spec.measure.shots)
@@ -48,7 +51,7 @@ class Inputs:
     def check_learnable(self) -> None:
         """Refuse what would fail only after the shots were measured."""
         families.check(self.spec, self.povm, self.lattice, self.n_shots)
-        tracking.check(self.spec, self.povm, self.lattice.n_sites)
+        tracking.check(self.spec, self.povm, self.lattice)
 
     def facts(self) -> dict[str, Any]:
         """Sizes, and a digest that changes when the content of any input file does."""
@@ -56,8 +59,13 @@ class Inputs:
         digest = hashlib.sha256((self.povm.coordinates.round(9) + 0.0).tobytes())
         digest.update(repr(self.lattice.edges).encode())
         if self.shots:
-            digest.update(self.shots.outcomes.data)
-            digest.update(self.shots.mass.data)
+            # All that the store will hold: bases, unitaries, groups, design and readout errors too.
+            record = self.shots.to_record()
+            digest.update(self.shots.design.kind.encode())
+            for name, array in sorted(record.arrays.items()):
+                exact = array.dtype.kind in "iub" or name == "probabilities"
+                digest.update(name.encode())
+                digest.update(np.ascontiguousarray(array if exact else array.round(6) + 0.0).data)
         if isinstance(self.spec.state, FileSpec):
             digest.update(Path(self.spec.state.path).expanduser().read_bytes())
         sizes = {"n_sites": self.lattice.n_sites, "n_rows": self.n_rows}

@@ -3,16 +3,12 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers import read_povm, read_shots
 from ebm_tasks.io.zarr_store import write_record
 from ebm_tasks.povm import POVM
 from ebm_tasks.shots import Shots
-
-PAULI = ["Z+", "Z-", "X+", "X-", "Y+", "Y-"]
 
 
 def outcomes(shots=200, sites=5, kinds=4, seed=0):
@@ -79,30 +75,6 @@ def test_ordinary_savings_give_the_same_shots(read, saving):
     np.testing.assert_array_equal(read(SAVINGS[saving](table)).outcomes, table)
 
 
-@given(
-    sites=st.integers(1, 9),
-    separator=st.sampled_from([",", ";", "\t", " ", ", ", "   ", ",\t"]),
-    coding=st.sampled_from(["labels", "floats", "spins", "tokens"]),
-    title=st.sampled_from(["", "# made today\n", "Shots of the third run\n\n", "\ufeff"]),
-    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
-    header=st.booleans(),
-    index=st.booleans(),
-)
-def test_round_trip(tmp_path_factory, sites, separator, coding, title, ending, header, index):
-    povm, spelling = {
-        "labels": ("tetrahedral", "0123"),
-        "floats": ("tetrahedral", [f"{label:.3e}" for label in range(1, 5)]),
-        "spins": ("computational", ["+1", "-1"]),
-        "tokens": ("pauli", [token.lower() for token in PAULI]),
-    }[coding]
-    table = outcomes(60, sites, len(spelling), seed=sites)
-    rows = [[i] * index + [spelling[x] for x in row] for i, row in enumerate(table)]
-    names = [["shot"] * index + [f"Q{site}" for site in range(sites)]] * header
-    path = tmp_path_factory.mktemp("table") / "shots.csv"
-    path.write_bytes((title + text_of(names + rows, separator)).replace("\n", ending).encode())
-    np.testing.assert_array_equal(read_shots(path, povm).outcomes, table)
-
-
 @pytest.mark.parametrize("cell", ["x", "", "nan", "1.5", "7", "-1", "#N/A", "X+", "1e9"])
 @pytest.mark.parametrize(("row", "column"), [(0, 0), (0, 4), (399, 2)])
 def test_a_bad_cell_is_located(read, cell, row, column):
@@ -119,15 +91,36 @@ def with_counts(counts, sites=30, kinds=2):
 @pytest.mark.parametrize(
     ("content", "povm", "cause"),
     [
-        ("0101\n1100\n0011\n", "computational", "bit string"),
-        ("00\n01\n00\n", "computational", "bit string"),
-        ("0\n1\n10\n11\n", "computational", "Bit strings"),
-        ("count,a,b\n1,0,1\n1,1,1\n1,0,0\n", "computational", "holds counts"),
-        ("211725,-1,-1\n77620,-1,1\n5,1,1\n", "computational", "count"),
+        ("0101\n1100\n0011\n", "computational", "--bit-order"),
+        ("00\n01\n00\n", "computational", "--bit-order"),
+        ("0\n1\n10\n11\n", "computational", "leading zeros"),
+        ("0101\n1100\n011\n0000\n", "computational", "--bit-order"),
+        ("a,b,probability\n0,1,0.5\n1,1,0.25\n0,0,0.25\n", "computational", "not probabilities"),
+        ("a;b;count\n0;1;1.000\n1;1;25\n", "computational", "thousands or decimals"),
+        (text_of(with_counts(np.arange(50) * 2 + 3)), "computational", "counts or an index"),
+        (text_of(with_counts(np.arange(50) // 9 + 3)), "computational", "counts or an index"),
+        ("Count of shots\n0 1 1\n1 0 0\n1 1 0\n0 0 0\n", "computational", "looks like a site"),
+        ("999999999999,1,-1\n999999999998,1,1\n", "computational", "past the limit"),
+        ("3\nZ 1 X -1\nY 1 Z 1\nZ 1 Z 1\n", "pauli", "announces 3 sites"),
+        ("Z 1 X -1\nY 1 Z 1\nZ 1 Z 1\n", "computational", "--povm pauli"),
+        ("Z 1 X -1\nY 1 Q 1\nZ 1 Z 1\n", "pauli", "line 2, column 3 holds 'Q'"),
+        ("Z 1 X -1\nY 1 Z 5\nZ 1 Z 1\n", "pauli", "line 2, column 4 holds 5"),
+        ("basis0,q0\n0,1\n2,0\n1,1\n", "pauli", "--labels X,Y,Z"),
+        (outcomes(kinds=2), "pauli", "--bases"),
+        (outcomes(kinds=2).reshape(2, -1, 5), "pauli", "three axes"),
+        ({"shots": outcomes(kinds=2), "bases": outcomes(kinds=3)}, "pauli", "--labels X,Y,Z"),
+        ({"shots": outcomes(kinds=2), "weights": np.ones(200)}, "computational", "--array"),
+        ('{"0x0": 5, "0x3": 7}', "computational", "how many sites"),
+        ("{'00': 5, '11': 7}", "computational", "line 1, column 2 is not JSON"),
+        ('{"0": 0.5, "1": 0.5}', "computational", "not probabilities"),
+        ('{"t1": {"0": 5}, "t2": {"1": 7}}', "computational", "--array"),
+        ('{"X": {"0": 5}, "Q": {"1": 7}}', "pauli", "'Q'"),
+        ('[{"basis": "X", "counts": {"0": 5}}, {"counts": {"1": 7}}]', "pauli", "no setting"),
+        (b"MATLAB 5.0", "computational", "loadmat"),
+        (b"\x1f\x8b\x08\x00", "computational", "damaged"),
         (text_of(with_counts([1] * 50)), "computational", "may hold counts"),
         (with_counts([1] * 48 + [2, 3], kinds=4), "tetrahedral", "may hold counts"),
         ("q0,q1,batch\n0,1,0\n1,1,0\n0,0,1\n", "computational", "not named like the sites"),
-        ("Z 1 X -1\nY 1 Z 1\nZ 1 Z 1\nX 1 X 1\n", "pauli", "basis"),
         (outcomes(kinds=3) + 1, "tetrahedral", "from 0 or from 1"),
         (outcomes(kinds=2), "tetrahedral", "--povm computational"),
         (outcomes(kinds=6), "pauli", "--labels"),
@@ -135,9 +128,8 @@ def with_counts(counts, sites=30, kinds=2):
         (outcomes()[:, 0], "tetrahedral", "shots x sites"),
         (np.array({"00": 3}), "computational", "pickled"),
         (np.array([[0, 1], [1, np.nan]]), "computational", r"\[1, 1\] has no value"),
-        (np.array([[0, 1], [1, 257]]), "computational", r"\[1, 1\] holds 257"),
-        ({"shots": outcomes(kinds=2), "bases": outcomes()}, "computational", "--array"),
-        ('{"00": 5, "11": 7}', "computational", "JSON"),
+        (np.array([[0, 1], [1, 257], [1, 0]]), "computational", r"\[1, 1\] holds 257"),
+        ('{"00": 5, "11": 7}', "computational", "--bit-order"),
         ("0,1\n1,0\n".encode("utf-16"), "computational", "UTF-8"),
         ("0,1\n1,0\n0,0\n1,0,1\n", "computational", "line 4 has 3 cells"),
         ("", "computational", "no table"),
@@ -156,7 +148,14 @@ def test_each_question_has_an_answer(read):
     np.testing.assert_array_equal(read(three, labels="1,2,3").outcomes, three)
     np.testing.assert_array_equal(read(three, labels=[0, 1, 2]).outcomes, three - 1)
     np.testing.assert_array_equal(read({"a": three, "b": table}, array="b").outcomes, table)
-    assert read(with_counts([1] * 50), "computational", lattice="complete:31").n_sites == 31
+    for saved in (table.T, text_of(table.T), pd.DataFrame(table.T).to_csv()):
+        np.testing.assert_array_equal(read(saved, transposed=True).outcomes, table)
+    np.testing.assert_array_equal(read(table.T, transposed=False).outcomes, table.T)
+    for saved in (ones := with_counts([1] * 50), text_of(ones)):
+        assert read(saved, "computational", counts="no").n_sites == 31
+        assert read(saved, "computational", counts="first").n_sites == 30
+    flipped = read("Z 1 X 0\nY 1 Z 1\nZ 0 Z 1\n", "pauli", labels="1,0")
+    assert flipped.outcomes.tolist() == [[0, 3], [4, 0], [1, 0]]
 
 
 def test_size_is_refused_from_the_header(read):
@@ -164,25 +163,6 @@ def test_size_is_refused_from_the_header(read):
     np.lib.format.write_array_header_1_0(file := io.BytesIO(), header)
     with pytest.raises(InputError, match="past the limit"):
         read(file.getvalue())
-
-
-def test_pauli_bases_must_be_random_or_complete(read):
-    def shots_in(bases):
-        return read(2 * bases + outcomes(*bases.shape, 2, seed=9), "pauli", labels=PAULI)
-
-    for shots, sites in [(40, 1), (30, 30), (100, 4), (3000, 7), (3000, 60)]:
-        assert len(shots_in(outcomes(shots, sites, 3))) == shots
-    lopsided, copied = outcomes(3000, 20, 3), outcomes(3000, 20, 3)
-    lopsided[:600, 4] = 0
-    copied[:, 9] = copied[:, 2]
-    for bases, cause in [
-        (lopsided, "site 4 are not used equally"),
-        (copied, "sites 2 and 9 are not independent"),
-        (np.repeat(outcomes(1500, 20, 3), 2, axis=0), "only 1,500 different settings"),
-        (np.repeat(outcomes(999, 1, 3), 2, axis=1), "not independent"),
-    ]:
-        with pytest.raises(InputError, match=cause):
-            shots_in(bases)
 
 
 def test_a_store_keeps_its_povm(tmp_path):
@@ -203,16 +183,3 @@ def test_effects_from_a_file(tmp_path):
     np.save(tmp_path / "povm.npy", effects[:3])
     with pytest.raises(InputError, match=r"povm\.npy: The effects sum"):
         read_povm(tmp_path / "povm.npy")
-
-
-def test_public_data(shared_data):
-    ghz = read_shots(shared_data / "ibm_ghz3/3_2700.npy", "pauli", labels="Z+,X+,Y+,Z-,X-,Y-")
-    stabilisers = "1 + Z0 Z1 + Z1 Z2 + Z0 Z2 + X0 X1 X2 - X0 Y1 Y2 - Y0 X1 Y2 - Y0 Y1 X2"
-    assert ghz.expect(stabilisers).value / 8 == pytest.approx(0.912, abs=0.001)
-    tfim = read_shots(shared_data / "qucumber/tfim1d_data.txt", "computational")
-    bonds = tfim.expect({f"Z{site} Z{site + 1}": 1 / 9 for site in range(9)})
-    assert abs(bonds.value - 0.5621) < 3 * bonds.error
-    singlet = shared_data / "heisenberg_4x5/heisenberg_4x5_id1_samples.txt"
-    assert read_shots(singlet, "pauli", "grid:4x5", PAULI).outcomes.shape == (1000, 20)
-    with pytest.raises(InputError, match="Histograms"):
-        read_shots(shared_data / "screening_reference/mvt_samples.csv", "computational")

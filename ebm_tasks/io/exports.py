@@ -30,6 +30,8 @@ def check_target(path: Path, povm: POVM, n_shots: float) -> None:
 
 def write_shots(path: Path, shots: Shots) -> None:
     check_target(path, shots.povm, shots.n_measured)
+    if shots.axes is not None and path.suffix.lower() != ".zarr":
+        raise InputError("Only a .zarr store keeps the unitaries that shots were measured after.")
     suffix, draft = path.suffix.lower(), path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,6 +56,7 @@ def _npz(file: IO[bytes], shots: Shots) -> None:
     povm = shots.povm
     arrays: dict[str, Any] = {"effects": povm.effects, "labels": povm.labels, "povm": povm.name}
     arrays |= {} if shots.groups is None else {"groups": shots.groups}
+    arrays |= {} if povm.readout is None else {"readout": povm.readout.confusion}
     np.savez_compressed(file, shots=shots.outcomes, **arrays)
 
 

@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers.files import names_a_file
+from ebm_tasks.io.readers.effects import names_a_file
 from ebm_tasks.lattice import edges_file
 from ebm_tasks.specs import RunSpec, keys, validate
+from ebm_tasks.specs.data import readout_items
 
 Values = dict[str, Any]
 """By dotted key, with absolute paths. None takes a key back to its default."""
 
 _LARGEST_SPEC = 2**22
-_TEXT_KEYS = ("path", "array", "povm", "lattice", "labels", "track")
+_TEXT_KEYS = ("path", "array", "povm", "lattice", "labels", "track", "bases", "counts")
+_FILE_KEYS = ("data.path", "data.bases", "data.readout")
 
 
 def load_spec(path: str | Path, settings: Iterable[str] = ()) -> RunSpec:
@@ -87,7 +89,7 @@ def tidy(tables: Mapping[str, Any], folder: Path, prefix: str = "") -> Values:
         if key in values:
             raise InputError(f"{key} is given twice.")
         if not keys.is_table(key):
-            values[key] = _anchored(key.split(".")[-1], keys.choice(key, value), folder)
+            values[key] = _anchored(key, keys.choice(key, value), folder)
         elif isinstance(value, Mapping):
             values |= tidy(value, folder, f"{key}.")
         else:
@@ -115,17 +117,23 @@ def build(values: Values) -> RunSpec:
     return validate(RunSpec, tables)
 
 
-def _anchored(name: str, value: Any, folder: Path) -> Any:
+def _anchored(key: str, value: Any, folder: Path) -> Any:
     def absolute(path: str | Path) -> str:
         return str((folder / Path(path).expanduser()).resolve())
 
+    name = key.split(".")[-1]
+    if key == "data.readout":
+        value = readout_items(value)
+    if key in _FILE_KEYS and isinstance(value, list):
+        files = [absolute(item) if isinstance(item, str) else item for item in value]
+        return files[0] if len(files) == 1 else files
     if name == "track" and isinstance(value, str | list):
         items = value.split(",") if isinstance(value, str) else value
-        files = (re.fullmatch(r"\s*fidelity\s+(.*[./].*?)\s*", str(x), re.I) for x in items)
-        return [f"fidelity {absolute(f[1])}" if f else x for x, f in zip(items, files, strict=True)]
+        found = (re.fullmatch(r"\s*fidelity\s+(.*[./].*?)\s*", str(x), re.I) for x in items)
+        return [f"fidelity {absolute(f[1])}" if f else x for x, f in zip(items, found, strict=True)]
     if not isinstance(value, str):
         return value
-    if name == "path" or (name == "povm" and names_a_file(value)):
+    if name in ("path", "bases") or (name == "povm" and names_a_file(value)):
         return absolute(value)
     if name == "lattice" and (edges := edges_file(value)):
         return f"edges:{absolute(edges)}"

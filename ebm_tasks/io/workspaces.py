@@ -86,9 +86,10 @@ class RunFolder:
 
     def _require_same(self, spec: RunSpec, inputs: dict[str, Any]) -> None:
         old, new = _flat(self.spec.model_dump()), _flat(spec.model_dump())
-        free = ("data.path", "track")
-        changed = [key for key in old | new if old.get(key) != new.get(key) and key not in free]
-        if changed or self.inputs != inputs:
+        changed = [key for key in old | new if old.get(key) != new.get(key)]
+        # The digest in `inputs` holds what these files did, so they may move.
+        changed = [key for key in changed if key not in ("data.path", "data.bases", "track")]
+        if set(changed) - {"data.readout"} or self.inputs != inputs:
             cause = ", ".join(changed[:4]) if changed else "the content of an input file"
             raise InputError(
                 f"{self.path} holds another run, which differs in {cause}. "

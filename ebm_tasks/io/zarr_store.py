@@ -4,6 +4,7 @@ import json
 import shutil
 import uuid
 import zlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,8 @@ def write_record(path: Path, record: Record, replace: bool = False) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def read_record(path: Path) -> Record:
+def read_record(path: Path, only: Collection[str] = ()) -> Record:
+    """The whole record or, for a quick look, `only` those of these arrays that it has."""
     if not (path / "zarr.json").is_file():
         raise StoreError(f"{path} is missing, or is not a Zarr store.")
     try:
@@ -60,6 +62,8 @@ def read_record(path: Path) -> Record:
     checksums, described = attrs.pop("checksums", {}), attrs.pop("description_checksum", None)
     record = Record(attrs)
     for name, checksum in checksums.items():
+        if only and name not in only:
+            continue
         try:
             stored: Any = group[name]
             array = stored[...]
@@ -69,7 +73,7 @@ def read_record(path: Path) -> Record:
         if _checksum(array) != checksum:
             raise StoreError(f"{path / name} is damaged: a shard is missing or was replaced.")
         record.add(name, " ".join(stored.metadata.dimension_names or ()), array)
-    if _description_checksum(record) != described:
+    if not only and _description_checksum(record) != described:
         raise StoreError(f"{path} is damaged: a zarr.json in it has changed.")
     return record
 

@@ -30,11 +30,21 @@ def run(
 
 
 def learn(
-    file: Annotated[Path, Argument(help="Shots: .npy, .npz, a text table, or a run's folder.")],
+    files: Annotated[
+        list[str],
+        Argument(metavar="FILE...", help="One data set: tables, JSON counts, arrays or stores."),
+    ],
     povm: options.Povm = None,
     lattice: options.Lattice = None,
     labels: options.Labels = None,
     array: options.Array = None,
+    bases: options.Bases = None,
+    bit_order: options.BitOrder = None,
+    counts: options.Counts = None,
+    transposed: options.Transposed = None,
+    drop_lost: options.DropLost = None,
+    design: options.Design = None,
+    readout: options.Readout = None,
     spec: Annotated[
         str | None, Option(metavar="FILE|PRESET", help="Learn and sample as this spec does.")
     ] = None,
@@ -44,8 +54,8 @@ def learn(
     dry_run: options.DryRun = False,
 ) -> None:
     """Learn a model from your own shots, and report on it."""
-    data = {"path": str(file), "povm": povm, "lattice": lattice, "labels": labels, "array": array}
-    _tomography(_inputs(_values(spec, settings, data)), str(file), out, cluster, dry_run)
+    data = {"path": files, **_data(locals())}
+    _tomography(_inputs(_values(spec, settings, data)), files[0], out, cluster, dry_run)
 
 
 def sweep(
@@ -62,6 +72,14 @@ def sweep(
     povm: options.Povm = None,
     lattice: options.Lattice = None,
     labels: options.Labels = None,
+    array: options.Array = None,
+    bases: options.Bases = None,
+    bit_order: options.BitOrder = None,
+    counts: options.Counts = None,
+    transposed: options.Transposed = None,
+    drop_lost: options.DropLost = None,
+    design: options.Design = None,
+    readout: options.Readout = None,
     out: options.Out = None,
     settings: options.Settings = None,
     cluster: options.Cluster = None,
@@ -71,9 +89,11 @@ def sweep(
     from ebm_tasks.sweeps import Plan, SweepFolder
     from flows import launch
 
-    data = {"povm": povm, "lattice": lattice, "labels": labels}
-    if not files and (spec is None or any(data.values())):
-        raise InputError("Give a spec and --over, or --files; only that takes --povm or --lattice.")
+    data = _data(locals())
+    if not files and (spec is None or data):
+        raise InputError(
+            "Give a spec and --over, or --files; only that takes options such as --povm."
+        )
     plan = Plan.of(_values(spec, settings, data if files else None), over or (), files)
     plan.first_sound()
     identity = sorted(plan.fixed.items()), sorted(plan.points[0].parameters)
@@ -126,6 +146,14 @@ def simulate(
     display.saved(shots, out)
 
 
+def _data(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's options that are keys of ``[data]``, where they were given."""
+    from ebm_tasks.specs.data import DataSpec
+
+    given = arguments | {"settings": arguments["design"]}
+    return {key: given[key] for key in DataSpec.model_fields if given.get(key) not in (None, [])}
+
+
 def _values(
     spec: str | None, settings: list[str] | None, data: dict[str, Any] | None = None
 ) -> "Values":
@@ -137,7 +165,7 @@ def _values(
         if any(key.startswith("state.") for key in values):  # it only lends its way of learning
             own = ("state.", "measure.", "track")
             values = {key: value for key, value in values.items() if not key.startswith(own)}
-        values |= tidy({"data": {k: v for k, v in data.items() if v is not None}}, Path())
+        values |= tidy({"data": data}, Path())
     changes = parse_settings(settings or ())
     if data is not None and "data.povm" not in values | changes:
         raise InputError(
@@ -172,7 +200,9 @@ def _tomography(
 
 
 def _run_folder(name: str, inputs: "Inputs") -> Path:
-    spec = inputs.spec.model_dump_json(exclude={"track": True, "data": {"path"}})
+    spec = inputs.spec.model_dump_json(
+        exclude={"track": True, "data": {"path", "bases", "readout"}}
+    )
     return _own_folder(Path(name).stem, (spec, inputs.facts()))
 
 

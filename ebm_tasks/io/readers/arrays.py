@@ -1,153 +1,211 @@
-"""NumPy files. Their headers are read first, so that no size is a surprise and no pickle loads."""
+"""Shots from an array, with the bases, unitaries and counts that are saved beside it."""
 
 import math
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Literal
+from dataclasses import replace
+from posixpath import basename, dirname
 
 import numpy as np
-from numpy.lib import format as npy
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers.cells import LARGEST_CODE, Cells, bad_cell, code_of
+from ebm_tasks.io.readers import histograms
+from ebm_tasks.io.readers.cells import (
+    LARGEST_CODE,
+    LOST,
+    OUTCOMES,
+    Alphabet,
+    bad_cell,
+    count_of,
+    joined,
+    string_length,
+)
+from ebm_tasks.io.readers.columns import ASIDE
+from ebm_tasks.io.readers.containers import Stored
+from ebm_tasks.io.readers.source import Block, Hints, Source
 from ebm_tasks.shots import check_size
 
-_BLOCK_BYTES = 2**22
-OWN = {"effects", "labels", "povm", "groups"}
-"""What ``sample`` and ``simulate`` save beside the shots."""
-_USUAL_NAMES = ("shots", "outcomes", "samples")
+_USUAL_NAMES = ("shots", "outcomes", "samples", "bits", "bitstrings", "measurements", "data")
+_BASES = ("bases", "basis", "recipes", "settings")
+_BESIDE = (*_BASES, "unitaries", "setting", "counts", "groups", "effects", "labels", "readout")
 
 
-@dataclass(frozen=True)
-class Stored:
-    """An array that is still on disk, in an .npy file or as the `member` of an .npz file."""
-
-    path: Path
-    member: str | None
-    shape: tuple[int, ...]
-    order: Literal["C", "F"]
-    dtype: np.dtype
-
-    def blocks(self) -> Iterator[np.ndarray]:
-        _refuse_pickle(self.dtype)
-        size, step = math.prod(self.shape), _BLOCK_BYTES // max(self.dtype.itemsize, 1) + 1
-        with _opened(self.path, self.member) as stream:
-            _header(stream)
-            for start in range(0, size, step):
-                count = min(step, size - start)
-                yield np.frombuffer(stream.read(count * self.dtype.itemsize), self.dtype, count)
-
-    def small(self, most_bytes: int = _BLOCK_BYTES) -> np.ndarray:
-        """The whole of an array that should hold a few numbers, such as a POVM's effects."""
-        if not 0 < math.prod(self.shape) * self.dtype.itemsize <= most_bytes:
-            raise InputError(f"expected a few effects or labels, not the shape {self.shape}.")
-        return np.concatenate(list(self.blocks())).reshape(self.shape, order=self.order)
-
-
-def contents(path: Path) -> dict[str, Stored]:
-    """The file's arrays by name; the one array of an .npy file has the empty name."""
-    members: list[str | None] = [None]
-    with _opened(path, None) as stream:
-        if stream.read(2) == b"PK":
-            members = [name for name in zipfile.ZipFile(stream).namelist() if name.endswith(".npy")]
-    if not members:
-        raise InputError("spreadsheets and zip archives are not read. Save the table as CSV.")
-    found = {}
-    for member in members:
-        with _opened(path, member) as stream:
-            shape, fortran, dtype = _header(stream)
-        name = (member or "").removesuffix(".npy")
-        found[name] = Stored(path, member, shape, "F" if fortran else "C", dtype)
-    return found
+def read(arrays: dict[str, Stored], hints: Hints) -> Source:
+    name = _choose(arrays, hints)
+    beside = {
+        basename(key).lower(): array
+        for key, array in arrays.items()
+        if dirname(key) == dirname(name) and key != name and not hints.of_bases
+    }
+    counts = beside.get((hints.counts or "counts").lower())
+    kind = next((kind for kind in _BASES if kind in beside), None)
+    if kind == "settings" and len(beside[kind].shape) == 1 and beside[kind].dtype.kind in "iu":
+        beside["setting"] = beside.pop(kind)
+        kind = None
+    if "setting" in beside and not kind and "unitaries" not in beside:
+        del beside["setting"]
+    source = _source(arrays[name], name, hints, counts)
+    n_rows = math.prod(arrays[name].shape) // source.n_sites
+    if kind:
+        # PennyLane's name for them comes with its numbering.
+        labels = hints.basis_labels or ("XYZ" if kind == "recipes" else ())
+        told = Hints(3, source.n_sites, source.transposed, basis_labels=labels, of_bases=True)
+        source.bases = _source(beside[kind], kind, told)
+        source.notes.append(f"bases in {kind!r}" + " (0 is X)" * (labels == "XYZ"))
+    if "unitaries" in beside:
+        source.unitaries = beside["unitaries"].whole()
+        source.notes.append("unitaries applied before a Z measurement")
+    if "setting" in beside:
+        source.sets = _numbers(beside["setting"], "setting", n_rows)
+    if "groups" in beside:
+        source.groups = _numbers(beside["groups"], "groups", n_rows)
+    if {"labels", "effects"} <= beside.keys():
+        source.labels = beside["labels"].whole().astype(str).ravel().tolist()
+    return source
 
 
-def choose(arrays: dict[str, Stored], name: str | None) -> str:
-    """Which array holds the shots."""
-    listing = ", ".join(f"{key} {array.shape}" for key, array in arrays.items())
-    if name is not None:
-        if name not in arrays:
+def _choose(arrays: dict[str, Stored], hints: Hints) -> str:
+    listing = ", ".join(f"{key} {a.shape}" for key, a in arrays.items() if a.shape)[:300]
+    if hints.array is not None:
+        if (name := hints.array.strip("/")) not in arrays:
             raise InputError(f"it has no array named {name!r}, only {listing}.")
         return name
     if len(arrays) == 1:
         return next(iter(arrays))
-    rest = {key: a for key, a in arrays.items() if key not in OWN or "povm" not in arrays}
-    tables = [key for key, array in rest.items() if len(array.shape) == 2]
-    tables = [key for key in tables if key.lower() in _USUAL_NAMES] or tables
-    # Bases, counts or weights with an entry a shot would change what the shots mean.
-    if (
-        len(tables) == 1
-        and sum(a.shape[:1] == rest[tables[0]].shape[:1] for a in rest.values()) < 2
-    ):
-        return tables[0]
+    known = (*(() if hints.of_bases else _BESIDE), (hints.counts or "").lower())
+    rest = {key: a for key, a in arrays.items() if a.shape and basename(key).lower() not in known}
+    tables = [key for key, array in rest.items() if len(array.shape) > 1 or _is_text(array)]
+    usual = _BASES if hints.of_bases else _USUAL_NAMES
+    tables = [key for key in tables if basename(key).lower() in usual] or tables
+    if len(tables) == 1:
+        # An unknown array with an entry a shot might change what the shots mean.
+        rivals = [key for key, a in rest.items() if a.shape[0] == rest[tables[0]].shape[0]]
+        rivals = [key for key in rivals if dirname(key) == dirname(tables[0]) and key != tables[0]]
+        if hints.of_bases or all(ASIDE.fullmatch(basename(key).lower()) for key in rivals):
+            return tables[0]
     raise InputError(
-        f"it holds the arrays {listing}. If one of them is the shots and needs none of the others, "
-        "name it with --array. Separate bases, unitaries and counts are not read."
+        f"it holds the arrays {listing}. Name the shots with --array; of the others, only bases, "
+        "recipes, unitaries and counts are then read."
     )
 
 
-def read_cells(array: Stored) -> Cells:
-    _refuse_pickle(array.dtype)
-    if len(array.shape) != 2 or array.dtype.kind not in "biufSU":
-        raise InputError(
-            f"expected outcomes as shots x sites, not {array.dtype} of shape {array.shape}. "
-            "Bit strings, packed integers and shots grouped by setting are not read."
-        )
-    check_size(*array.shape)
-    codes, start = np.empty(math.prod(array.shape), np.int8), 0
-    for block in array.blocks():
+def _is_text(array: Stored) -> bool:
+    return array.dtype.kind in "SUOT"
+
+
+def _texts(values: np.ndarray) -> list[str]:
+    cells = values.ravel().tolist()
+    return [
+        cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in cells
+    ]
+
+
+def _numbers(array: Stored, name: str, n_rows: int) -> np.ndarray:
+    if array.shape != (n_rows,):
+        raise InputError(f"{name!r} has the shape {array.shape}, not an entry for {n_rows:,} rows.")
+    return _counted(array.whole(), f"{name!r}, element", 0)
+
+
+def _counted(values: np.ndarray, title: str, start: int) -> np.ndarray:
+    suspects = np.arange(len(values))
+    if values.dtype.kind in "iuf":
+        suspects = np.flatnonzero(~((values >= 0) & (values < 2**40) & (values == values.round())))
+    for row in suspects:
         try:
-            codes[start : start + len(block)] = _codes(block)
-        except ValueError:
-            for index, cell in enumerate(block, start):
-                try:
-                    code_of(cell.decode(errors="replace") if block.dtype.kind == "S" else str(cell))
-                except ValueError as reason:
-                    row, column = np.unravel_index(index, array.shape, array.order)
-                    raise bad_cell(_place(int(row), int(column)), reason) from None
-            raise InputError("the array holds values that are not outcomes.") from None
-        start += len(block)
-    return Cells(codes.reshape(array.shape, order=array.order), _place)
+            count_of(_texts(values[row : row + 1])[0])
+        except ValueError as reason:
+            raise bad_cell(f"{title} {start + row}", reason) from None
+    return values.astype(np.int64)
 
 
-def _codes(block: np.ndarray) -> np.ndarray:
-    if block.dtype.kind in "biuf":
-        in_range = block.min() >= -LARGEST_CODE and block.max() <= LARGEST_CODE
-        if not in_range or (block.dtype.kind == "f" and (block != block.round()).any()):
-            raise ValueError
-        return block
-    cells, which = np.unique(block.astype(str), return_inverse=True)
-    return np.array([code_of(cell) for cell in cells.tolist()])[which]
-
-
-def _refuse_pickle(dtype: np.dtype) -> None:
-    if dtype.hasobject:
+def _source(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -> Source:
+    notes, shape = [f"the array {name!r}" if name else "an array"], array.shape or (1,)
+    if hints.of_bases and len(shape) == 1 and shape[0] == hints.n_sites and _one_row(array):
+        whole = array.whole()[None]
+        return _source(Stored(whole.shape, whole.dtype, lambda _: iter([whole])), name, hints)
+    if array.dtype.kind not in "biufSUOT" or not 1 <= len(shape) <= 3 or not math.prod(shape):
+        raise InputError(f"expected outcomes as shots x sites, not {array.dtype} of shape {shape}.")
+    if len(shape) == 1 and not _is_text(array):
         raise InputError(
-            "the array holds pickled Python objects, which are never loaded. "
-            "Save it as plain numbers, with array.astype(int)."
+            f"expected outcomes as shots x sites, not the shape {shape}. Unpack integers into bits."
         )
+    check_size(math.prod(shape[:-1]), shape[-1])
+    head = next(array.slabs(0))[:300] if len(shape) == 1 or shape[0] > shape[-1] else None
+    length, padded, column, flipped = 0, False, None, False
+    if len(shape) == 1 and head is not None:
+        length, padded = string_length(_texts(head), hints.n_sites)
+    elif len(shape) == 2:
+        column = None if counts or hints.of_bases else _count_column(array, hints)
+        flipped = column is None and not counts and hints.is_transposed(*shape)
+    n_sites = length or shape[0 if flipped else -1] - (column is not None)
+    weights = counts and _numbers(counts, "counts", math.prod(shape) // (1 if length else n_sites))
+    notes += ["counts beside it"] if counts else []
+    notes += [] if column is None else [f"counts in column {column + 1}"]
+
+    def place(row: int, site: int) -> str:
+        site += column is not None and site >= column
+        index = (row,) if length else (site, row) if flipped else (row, site)
+        index = (*divmod(row, shape[1]), site) if len(shape) == 3 else index
+        return f"{name!r}, " * bool(name) + f"element {list(index)}"
+
+    def blocks() -> Iterator[Block]:
+        start = 0
+        for slab in array.slabs(int(flipped)):
+            slab = slab.T if flipped else slab.reshape(-1, 1 if length else shape[-1])
+            tally = None if weights is None else weights[start : start + len(slab)]
+            if column is not None:
+                tally = _counted(slab[:, column], f"column {column + 1}, row", start)
+                slab = np.delete(slab, column, axis=1)
+            try:
+                yield _codes(slab, hints.alphabet, length, padded), tally
+            except _BadCell as bad:
+                row, site = divmod(bad.args[0], slab.shape[1])
+                raise bad_cell(place(start + row, site), bad.args[1]) from None
+            start += len(slab)
+
+    source = Source(blocks(), n_sites, place, notes, {"strings" if length else "columns"})
+    sets = np.repeat(np.arange(shape[0], dtype=np.int32), shape[1]) if len(shape) == 3 else None
+    source.has_three_axes = len(shape) == 3
+    return replace(source, has_bit_strings=bool(length), transposed=flipped, sets=sets)
 
 
-def _place(row: int, column: int) -> str:
-    return f"element [{row}, {column}]"
+def _one_row(array: Stored) -> bool:
+    return not _is_text(array) or all(len(joined(cell)) == 1 for cell in _texts(array.whole()))
 
 
-def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    first_version = npy.read_magic(stream) == (1, 0)
-    return (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(stream)
+def _count_column(array: Stored, hints: Hints) -> int | None:
+    width = array.shape[1]
+    if hints.counts is not None:
+        return histograms.stated_column(hints.counts, [""] * width, range(width))
+    if hints.transposed or width > array.shape[0] or hints.n_sites == width:
+        return None
+    head = next(array.slabs(0))[:300]
+    columns = {column: _texts(head[:, column]) for column in range(width)}
+    return histograms.evident_column(columns, {}, hints.n_outcomes)
 
 
-@contextmanager
-def _opened(path: Path, member: str | None) -> Iterator[IO[bytes]]:
-    try:
-        if member is None:
-            with path.open("rb") as stream:
-                yield stream
-        else:
-            with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
-                yield stream
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"the file is damaged or cut short ({error}).") from error
+class _BadCell(Exception):
+    """Its index in the flattened slab, and the reason."""
+
+
+def _codes(slab: np.ndarray, alphabet: Alphabet, length: int, padded: bool) -> np.ndarray:
+    if alphabet is OUTCOMES and slab.dtype.kind in "biuf":
+        lost = np.isnan(slab) if slab.dtype.kind == "f" else None
+        known = slab if lost is None else np.where(lost, 0, slab)
+        if known.min() >= -LARGEST_CODE and known.max() <= LARGEST_CODE:
+            codes = known.astype(np.int8)
+            if lost is None or (codes == known).all():
+                return codes if lost is None else np.where(lost, np.int8(LOST), codes)
+    import pandas as pd
+
+    flat = slab.ravel()
+    native = flat.astype(flat.dtype.newbyteorder("=")) if flat.dtype.kind in "iuf" else flat
+    which, cells = pd.factorize(native, use_na_sentinel=False)
+    table = bytearray()
+    for index, cell in enumerate(_texts(np.asarray(cells))):
+        try:
+            table.extend(
+                alphabet.string(cell, length, padded) if length else [alphabet.code(cell) % 256]
+            )
+        except ValueError as reason:
+            raise _BadCell(int(np.argmax(which == index)), reason) from None
+    return np.frombuffer(table, np.int8).reshape(len(cells), -1)[which].reshape(len(slab), -1)

@@ -1,44 +1,91 @@
 """Which outcome each of a file's codes stands for."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers.cells import HISTOGRAMS, TOKENS, Cells, bad_cell, bare
+from ebm_tasks.io.readers.cells import FOLDED, LOST, TOKENS, bad_cell, bare
+from ebm_tasks.io.readers.gathering import Gathered
+from ebm_tasks.io.readers.source import row_blocks
 from ebm_tasks.povm import POVM
 
-_BLOCK = 2**20
 _TOKEN_OF = {code: token for token, code in TOKENS.items()}
 
 
-def decode(cells: Cells, povm: POVM, labels: Sequence[str] | None) -> tuple[np.ndarray, str]:
-    """The outcomes, which take the place of the codes in memory, and the coding in words."""
-    flat = cells.codes.ravel(order="K").view(np.uint8)
-    blocks = [flat[start : start + _BLOCK] for start in range(0, len(flat), _BLOCK)]
-    tally = sum(np.bincount(block, minlength=256) for block in blocks)
-    counts = {code: int(n) for code in range(-128, 128) if (n := np.take(tally, code))}
-    if 2 * sum(counts.get(code, 0) for code in _TOKEN_OF) > len(flat):
-        meaning, words = _tokens(povm), "outcomes by name"
-    else:
-        meaning = _named(counts, povm, labels) if labels else _plain(counts, povm)
-        words = ", ".join(f"{code} is {povm.labels[index]}" for code, index in meaning.items())
-        if not labels:
-            first = next(iter(meaning))
-            words = "spins, +1 as outcome 0" if -1 in meaning else f"outcomes counted from {first}"
+def decode(table: Gathered, povm: POVM, labels: Sequence[str], drop_lost: bool) -> list[str]:
+    """Turn the codes into outcomes, in place. Returns the coding in words."""
+    counts = _tally(table.codes)
+    n_lost = counts.pop(LOST, 0)
+    if n_lost and not drop_lost:
+        reason = "has no value. --drop-lost leaves out the shots in which a site was lost."
+        raise bad_cell(table.place(*_first(table.codes, {LOST})), reason)
+    if not counts:
+        raise InputError("it holds no complete shot.")
+    has_settings = table.folded or table.unitaries is not None
+    if has_settings and not povm.is_pauli:
+        only_z = table.folded and all(FOLDED.get(code, (0,))[0] == 0 for code in counts)
+        if not (only_z and povm.name == "computational"):
+            raise InputError("shots in several bases, or after unitaries, need --povm pauli.")
+    values = Counter[int]()
+    for code, count in counts.items():
+        values[_value(code)] += count
+    measured = POVM.named("computational") if has_settings else povm
+    n_cells = table.n_shots * table.n_sites
+    of_values, words = _meaning(dict(sorted(values.items())), measured, labels, n_cells)
+    meaning = {
+        code: 2 * FOLDED.get(code, (0,))[0] + of_values[_value(code)]
+        for code in counts
+        if _value(code) in of_values and (code in FOLDED) == table.folded
+    }
     if strays := counts.keys() - meaning.keys():
-        raise _stray(cells, strays, meaning, povm)
-    table = np.zeros(256, np.uint8)
-    table[list(meaning)] = list(meaning.values())
+        raise _stray(table, strays, of_values, "bits" if has_settings else povm.name)
+    if n_lost:
+        blocks = row_blocks(*table.codes.shape)
+        n_shots = table.n_shots
+        table.keep(np.concatenate([(table.codes[rows] != LOST).all(axis=1) for rows in blocks]))
+        n_lost = n_shots - table.n_shots
     if any(code != outcome for code, outcome in meaning.items()):
-        for block in blocks:
-            block[:] = table[block]
-    return cells.codes.view(np.uint8), words
+        outcomes = bytes(meaning.get(code, meaning.get(code - 256, 0)) for code in range(256))
+        for rows in row_blocks(*table.codes.shape):
+            block = table.codes[rows].reshape(-1)
+            block[:] = np.frombuffer(block.tobytes().translate(outcomes), np.int8)
+    return [words, *[f"{n_lost:,} shots with a lost site dropped"] * drop_lost]
+
+
+def _value(code: int) -> int:
+    return FOLDED[code][1] if code in FOLDED else code
+
+
+def _tally(codes: np.ndarray) -> dict[int, int]:
+    """Counted two bytes at a time, which takes half as long."""
+    flat = codes.reshape(-1).view(np.uint8)
+    even = flat[: len(flat) // 2 * 2].view(np.uint16)
+    pairs = np.zeros(2**16, int)
+    for rows in row_blocks(len(even), 8):
+        pairs += np.bincount(even[rows], minlength=2**16)
+    pairs = pairs.reshape(256, 256)
+    tally = pairs.sum(axis=0) + pairs.sum(axis=1) + np.bincount(flat[2 * len(even) :], None, 256)
+    return {code: int(tally[code]) for code in range(-128, 128) if tally[code]}
+
+
+def _meaning(
+    counts: dict[int, int], povm: POVM, labels: Sequence[str], n_cells: int
+) -> tuple[dict[int, int], str]:
+    if 2 * sum(counts.get(code, 0) for code in _TOKEN_OF) > sum(counts.values()):
+        return _tokens(povm), "outcomes by name"
+    if labels:
+        meaning = _named(counts, povm, labels)
+        return meaning, ", ".join(f"{code} is {povm.labels[i]}" for code, i in meaning.items())
+    meaning = _plain(counts, povm, n_cells)
+    first = next(iter(meaning))
+    return meaning, "spins, +1 as outcome 0" if -1 in meaning else f"outcomes counted from {first}"
 
 
 def _outcomes_by_label(povm: POVM) -> dict[str, int]:
     known = {label: index for index, label in enumerate(povm.labels)}
-    return known | {"Z+": 0, "Z-": 1} if povm.name == "computational" else known
+    return known | {"Z+": 0, "Z-": 1, "+": 0, "-": 1} if povm.name == "computational" else known
 
 
 def _tokens(povm: POVM) -> dict[int, int]:
@@ -57,12 +104,12 @@ def _fitting(counts: dict[int, int], n_outcomes: int) -> list[Sequence[int]]:
     return best if max(covered) == sum(counts.values()) else best[:1]
 
 
-def _plain(counts: dict[int, int], povm: POVM) -> dict[int, int]:
+def _plain(counts: dict[int, int], povm: POVM, n_cells: int) -> dict[int, int]:
     two_valued = any(counts.keys() <= pair for pair in ({0, 1}, {1, -1}, {1, 2}))
-    if len(povm) > 2 and povm.name != "custom" and two_valued and sum(counts.values()) >= 100:
+    if len(povm) > 2 and povm.name != "custom" and two_valued and (n_cells >= 100 or povm.is_pauli):
         raise InputError(
             f"it holds only {_listed(counts)}, which the {povm.name} POVM does not give. Shots in "
-            "the Z basis need --povm computational; in several bases, outcomes such as X+."
+            "the Z basis need --povm computational; in several bases, --povm pauli and --bases."
         )
     if povm.name == "pauli":
         raise InputError(
@@ -100,21 +147,27 @@ def _named(counts: dict[int, int], povm: POVM, labels: Sequence[str]) -> dict[in
     return dict(zip(sorted(fitting[0]), outcomes, strict=True))
 
 
-def _stray(cells: Cells, strays: set[int], meaning: dict[int, int], povm: POVM) -> InputError:
-    is_stray = np.zeros(256, bool)
-    is_stray[list(strays)] = True
-    wrong = is_stray[cells.codes.view(np.uint8)]
-    row, column = map(int, np.unravel_index(wrong.argmax(), wrong.shape))
-    code = int(cells.codes[row, column])
-    reason = (
-        f"holds {_TOKEN_OF.get(code, code)}, but the outcomes of the {povm.name} POVM are "
-        f"{_listed(sorted(meaning))} in this file."
+def _first(codes: np.ndarray, sought: set[int]) -> tuple[int, int]:
+    found = (
+        (rows, np.argwhere(np.isin(codes[rows], [*sought]))) for rows in row_blocks(*codes.shape)
     )
-    if wrong[:, column].sum() == wrong.sum() > 1 and wrong.shape[1] > 1:
-        reason += f" Is this column a count or an index? {HISTOGRAMS}"
-    elif wrong.shape[1] == 1 and code in (10, 11):
-        reason += " Bit strings are not read: write one column a site."
-    return bad_cell(cells.place(row, column), reason)
+    rows, cells = next((rows, cells) for rows, cells in found if len(cells))
+    return rows.start + int(cells[0, 0]), int(cells[0, 1])
+
+
+def _stray(table: Gathered, strays: set[int], meaning: dict[int, int], kind: str) -> InputError:
+    row, site = _first(table.codes, strays)
+    value = _value(int(table.codes[row, site]))
+    reason = (
+        f"holds {_TOKEN_OF.get(value, value)}, but the "
+        f"{kind if kind == 'bits' else kind + ' outcomes'} here are {_listed(sorted(meaning))}."
+    )
+    wrong = np.isin(table.codes[row : row + 10_000], [*strays])
+    if table.folded and value in _TOKEN_OF:
+        reason = f"holds {_TOKEN_OF[value]}, which names its basis itself. Give no other bases."
+    elif wrong[:, site].sum() == wrong.sum() > 1 and table.n_sites > 1:
+        reason += " If this column holds counts, name it with --counts; if an index, remove it."
+    return bad_cell(table.place(row, site), reason)
 
 
 def _listed(codes: Sequence[int] | dict[int, int], separator: str = ", ") -> str:

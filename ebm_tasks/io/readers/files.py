@@ -1,160 +1,100 @@
-"""From a path to shots or to a POVM, whatever the format."""
+"""From paths to shots, whatever the format."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ebm_tasks import sources
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers import arrays, tables
-from ebm_tasks.io.readers.cells import HISTOGRAMS, Cells
+from ebm_tasks.io.readers import effects, formats, histograms, rates
+from ebm_tasks.io.readers.cells import BASES, bare
 from ebm_tasks.io.readers.coding import decode
-from ebm_tasks.io.readers.settings import require_random_bases
+from ebm_tasks.io.readers.gathering import Gathered
+from ebm_tasks.io.readers.source import Hints, Source
+from ebm_tasks.io.readers.streams import blamed
 from ebm_tasks.lattice import Lattice
-from ebm_tasks.povm import NAMES, POVM
-from ebm_tasks.record import Record
+from ebm_tasks.povm import POVM
+from ebm_tasks.readout import Readout
 from ebm_tasks.shots import Shots
+from ebm_tasks.specs.data import readout_items
 
-_NUMPY = (b"\x93NUMPY", b"PK")
-_NOT_READ = {
-    b"\x89HDF": "HDF5 files",
-    b"MATLAB 5": "MATLAB files",
-    b"\x1f\x8b": "compressed files",
-    b"BZh": "compressed files",
-    b"\xfd7zXZ": "compressed files",
-    b"\x80": "pickles",
-    b"{": "JSON counts",
-}
+Paths = str | Path | Sequence[str | Path]
 
 
 def read_shots(
-    path: str | Path,
+    path: Paths,
     povm: POVM | str | Path,
     lattice: Lattice | str = "complete",
     labels: Sequence[str] | str | None = None,
     array: str | None = None,
+    *,
+    bases: Paths | None = None,
+    bit_order: str | None = None,
+    counts: str | int | None = None,
+    transposed: bool | None = None,
+    drop_lost: bool = False,
+    settings: str = "auto",
+    readout: Any = None,
 ) -> Shots:
-    """Read .npy, .npz, a text table or a run's shots.zarr; `origin` tells how it was read.
+    """Read one file, or several as one data set; `origin` tells how they were read.
 
-    `labels` names the outcomes that the file's codes stand for, in ascending order of the codes.
-    `array` chooses among the arrays of an .npz file.
+    The keywords are those of `specs.data.DataSpec`, and say what a file cannot say itself.
     """
-    path = Path(path).expanduser()
+    paths = _paths(path)
+    measured = effects.povm_of(paths, povm)
     labels = labels.split(",") if isinstance(labels, str) else [str(x) for x in labels or ()]
-    with _blamed(path):
-        stored = _stored_povm(path)
-    # A rotated POVM is known only from the file that it was saved with.
-    by_name = stored and "rotated-tetrahedral" == str(povm).strip().lower() == stored.name
-    povm = stored if stored and by_name else read_povm(povm)
-    with _blamed(path):
-        if stored and not _same(stored, povm):
-            raise InputError(f"it was measured with another POVM ({stored.name}): --povm {path}")
-        if path.is_dir():
-            if labels or array:
-                raise InputError("a store knows its own outcomes; leave out --labels and --array.")
-            saved = Shots.from_record(_store(path, "outcomes"))
-            outcomes, notes = saved.outcomes, [f"a store made on {saved.lattice}"]
-            groups, probabilities = saved.groups, saved.probabilities
-        else:
-            cells, labels = _cells(path, povm, labels, array)
-            _orient(cells, _stated_size(lattice))
-            outcomes, coding = decode(cells, povm, labels)
-            notes, groups, probabilities = [*cells.notes, coding], cells.groups, None
-        shots = Shots(outcomes, povm, lattice, groups=groups, probabilities=probabilities)
-        if not path.is_dir():
-            require_random_bases(shots.outcomes, povm)
+    letters = [name for label in labels if (name := bare(label).upper()) in list(BASES)]
+    labels = [label for label in labels if bare(label).upper() not in letters]
+    if letters and sorted(letters) != sorted(BASES):
+        raise InputError(
+            "For bases that are numbered 0, 1, 2, --labels names X, Y and Z once each."
+        )
+    order = None if bit_order is None else bit_order.strip().lower()
+    if order not in (None, "left", "right"):
+        raise InputError(f"--bit-order is left or right, where site 0 stands; not {bit_order!r}.")
+    column = None if counts is None else str(counts)
+    hints = Hints(len(measured), _stated_size(lattice), transposed, column, array, letters)
+    with blamed(paths[0]):
+        record = effects.own_store(paths[0]) if len(paths) == 1 else None
+    if record is None:
+        table, notes = _read(paths, _paths(bases) if bases else [], hints, order)
+        with blamed(paths[0]) if len(paths) == 1 else nullcontext():
+            notes += decode(table, measured, labels or table.files[0][1].labels, drop_lost)
+        outcomes, keywords = _expanded(table, order)
+    elif labels or array or bases or counts or transposed or order == "right":
+        raise InputError(f"{paths[0]} is a store, and needs no word on how its shots are written.")
+    else:
+        saved = Shots.from_record(record)
+        outcomes, notes = saved.outcomes, [f"a store made on {saved.lattice}"]
+        keywords = {name: getattr(saved, name) for name in _KEPT}
+        settings = saved.design if settings == "auto" else settings  # type: ignore[assignment]
+    errors = _readout(readout, outcomes.shape[1], order, drop_lost)
+    shots = Shots(outcomes, measured, lattice, settings=settings, readout=errors, **keywords)
+    if record is None and "set" in table.per_row:
+        _keep_sets_apart(shots, table.per_row["set"])
+    more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
     shots.origin = (
-        f"Read {shots.n_measured:,} {povm.name} shots of {shots.n_sites} sites from {path.name}: "
-        f"{'; '.join(notes)}."
+        f"Read {shots.n_measured:,} {measured.name} shots of {shots.n_sites} sites from "
+        f"{paths[0].name}{more}: {'; '.join(dict.fromkeys(notes))}."
     )
     return shots
 
 
-def read_povm(name_or_file: POVM | str | Path, seed: int | None = None) -> POVM:
-    """A named POVM, or the effects, of shape (outcomes, 2, 2), in .npy, .npz or a store."""
-    if isinstance(name_or_file, POVM):
-        return name_or_file
-    if not names_a_file(str(name_or_file)):
-        return POVM.named(str(name_or_file), seed)
-    path = Path(name_or_file).expanduser()
-    with _blamed(path):
-        if stored := _stored_povm(path):
-            return stored
-        if _start(path).startswith(_NUMPY) and len(found := arrays.contents(path)) == 1:
-            return POVM(found.popitem()[1].small())
+_KEPT = ("groups", "probabilities", "axes", "frames")
+
+
+def _paths(given: Paths) -> list[Path]:
+    names = [given] if isinstance(given, str | Path) else list(given)
+    paths = [Path(name).expanduser() for name in names]
+    if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise InputError(
-            "save a POVM's effects, of shape (outcomes, 2, 2), as .npy, or as `effects` in .npz."
+            f"Give at least one file, and each once; got {', '.join(map(str, paths))}."
         )
-
-
-def names_a_file(povm: str) -> bool:
-    return povm.strip().lower() not in NAMES and any(mark in povm for mark in "./\\")
-
-
-@contextmanager
-def _blamed(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _start(path: Path) -> bytes:
-    if path.exists() and not path.is_file():
-        raise InputError("it is not a regular file.")
-    with path.open("rb") as file:
-        return file.read(8)
-
-
-def _store(path: Path, needed: str) -> Record:
-    from ebm_tasks.io.zarr_store import read_record
-
-    store = path / "shots.zarr" if (path / "shots.zarr").is_dir() else path
-    if not (store / needed).is_dir():
-        raise InputError(f"it is a folder, and not a store with {needed}, such as shots.zarr.")
-    return read_record(store)
-
-
-def _stored_povm(path: Path) -> POVM | None:
-    if path.is_dir():
-        return POVM.from_record(_store(path, "effects"))
-    found = arrays.contents(path) if _start(path).startswith(_NUMPY) else {}
-    if "effects" not in found:
-        return None
-    custom = POVM(found["effects"].small())
-    name = str(found["povm"].small()) if "povm" in found else "custom"
-    if name == "rotated-tetrahedral" or (name in NAMES and _same(POVM.named(name), custom)):
-        return POVM(custom.effects, name)
-    return custom
-
-
-def _same(one: POVM, other: POVM) -> bool:
-    return len(one) == len(other) and np.allclose(one.effects, other.effects, atol=1e-4)
-
-
-def _cells(
-    path: Path, povm: POVM, labels: Sequence[str], array: str | None
-) -> tuple[Cells, Sequence[str]]:
-    start = _start(path)
-    if array is not None and not start.startswith(b"PK"):
-        raise InputError("--array chooses within an .npz file, which this is not.")
-    if start.startswith(_NUMPY):
-        found = arrays.contents(path)
-        name = arrays.choose(found, array)
-        cells = arrays.read_cells(found[name])
-        cells.notes.append(f"the array {name!r}" if name else "an array")
-        if found.keys() >= arrays.OWN - {"groups"}:
-            labels = labels or found["labels"].small().astype(str).ravel().tolist()
-            if "groups" in found:
-                cells.groups = found["groups"].small(8 * len(cells.codes))
-        return cells, labels
-    for signature, kind in _NOT_READ.items():
-        if start.startswith(signature):
-            raise InputError(f"{kind} are not read. Save the shots as .npy, .npz or a text table.")
-    return tables.read_cells(path, len(povm)), labels
+    return paths
 
 
 def _stated_size(lattice: Lattice | str) -> int | None:
@@ -163,34 +103,108 @@ def _stated_size(lattice: Lattice | str) -> int | None:
     return None
 
 
-def _orient(cells: Cells, n_sites: int | None) -> None:
-    """Settle that rows are shots and that every column is a site; a lattice's size can tell."""
-    rows, columns = cells.codes.shape
-    if rows < 2 or not columns:
-        raise InputError(f"expected at least two shots, one a row; found {rows} x {columns} cells.")
-    if cells.named_sites or n_sites == columns:
-        return
-    if rows < columns:
-        if n_sites != rows:
-            raise InputError(
-                f"it has {rows:,} rows and {columns:,} columns, so it may be transposed. Say how "
-                f"many sites there are, as in --lattice chain:{rows} or --lattice complete:{rows}."
-            )
-        place = cells.place
-        cells.codes, cells.place = cells.codes.T, lambda row, column: place(column, row)
-        cells.notes.append("transposed, with one row a site")
-    elif (column := _column_of_counts(cells.codes[:20_000])) is not None:
-        raise InputError(
-            f"no row occurs twice and the {'last' if column else 'first'} column is nearly always "
-            f"1, so it may hold counts. {HISTOGRAMS} If it is a site, say how many there are, as "
-            f"in --lattice complete:{columns}."
+def _opened(paths: list[Path], hints: Hints) -> list[tuple[Path, Source]]:
+    files = []
+    for path in paths:
+        with blamed(path):
+            files.append((path, formats.source_of(path, hints)))
+    return files
+
+
+def _read(
+    paths: list[Path], bases: list[Path], hints: Hints, order: str | None
+) -> tuple[Gathered, list[str]]:
+    """Everything that can be refused without reading the rows is refused first."""
+    files, unitaries, basis_files = _opened(paths, hints), [], []
+    path, first = files[0]
+    for basis_path in bases:
+        with blamed(basis_path):
+            unitaries.append(formats.unitaries_in(basis_path))
+    if any(matrices is None for matrices in unitaries):
+        told = replace(hints, n_outcomes=len(BASES), counts=None, array=None, of_bases=True)
+        basis_files = _opened(
+            bases, replace(told, n_sites=first.n_sites, transposed=first.transposed)
         )
+    notes = [note for _, source in files for note in source.notes]
+    notes += ["transposed, with one row a site"] * first.transposed
+    notes += _order(files, basis_files, order)
+    table = Gathered(files)
+    with blamed(path) if len(paths) == 1 else nullcontext():
+        if basis_files:
+            table.take_bases(basis_files)
+        elif bases:
+            if len({np.shape(matrices)[1:] for matrices in unitaries}) > 1:
+                raise InputError("the files of unitaries differ in their number of sites.")
+            table.take_unitaries(np.concatenate(unitaries))
+        if first.has_three_axes and not (table.folded or table.unitaries is not None):
+            raise InputError(
+                "an array with three axes is (setting, shot, site), and needs --bases. Save "
+                "PennyLane's shadow as numpy.savez(file, bits=bits, recipes=recipes)."
+            )
+        if first.forms == {"columns"} and not (
+            hints.counts or hints.n_sites or "count" in table.per_row
+        ):
+            histograms.refuse_hidden_counts(table.codes[:20_000])
+    notes += [f"{'bases' if basis_files else 'unitaries'} from {path.name}" for path in bases[:1]]
+    return table, notes
 
 
-def _column_of_counts(codes: np.ndarray) -> int | None:
-    """On many sites nearly every shot occurs once, so counts look like outcomes."""
-    suspects = np.flatnonzero(((codes == 1).mean(axis=0) > 0.75) & (codes.min(axis=0) == 1))
-    if len(codes) < 20 or suspects.tolist() not in ([0], [codes.shape[1] - 1]):
-        return None
-    distinct = {row.tobytes() for row in np.delete(codes, suspects, axis=1)}
-    return int(suspects[0]) if len(distinct) == len(codes) else None
+def _order(
+    files: list[tuple[Path, Source]], bases: list[tuple[Path, Source]], order: str | None
+) -> list[str]:
+    """Bases stand in the order of their outcomes, so one answer must serve for both."""
+    for path, source in files:
+        if order is None and source.n_sites > 1 and source.has_bit_strings:
+            raise InputError(
+                f"{path} holds bit strings, which do not say at which end site 0 stands. Give "
+                "--bit-order left, or --bit-order right for Qiskit's counts."
+            )
+    parts = [part for _, source in files + bases for part in (source, source.bases) if part]
+    forms = set().union(*(part.forms for part in parts))
+    if order == "right" and (len(forms) > 1 or "names" in forms):
+        raise InputError(
+            "--bit-order right reverses outcomes and bases alike. It cannot serve where a header "
+            "names the sites, or where only some of them are written as strings."
+        )
+    return [f"site 0 at the {order}"] if order else []
+
+
+def _expanded(table: Gathered, order: str | None) -> tuple[np.ndarray, dict[str, Any]]:
+    """The outcomes, a row a shot, and what else `Shots` is told of them."""
+    if order == "right":
+        table.reverse_sites()
+    table.expand()
+    keywords: dict[str, Any] = {"groups": table.per_row.get("group")}
+    if table.unitaries is not None:
+        used, chosen = np.unique(table.per_row["unitary"], return_inverse=True)
+        no_bits = np.zeros((len(used), table.n_sites), np.uint8)
+        _, axes, frames = sources.rotated_outcomes(no_bits, table.unitaries[used])
+        keywords |= {"axes": axes, "frames": frames[chosen]}
+    return table.codes.view(np.uint8), keywords
+
+
+def _keep_sets_apart(shots: Shots, sets: np.ndarray) -> None:
+    """A random setting that came up twice counts twice; a list that was run twice does not."""
+    if shots.design.kind == "random" and (labels := shots.design.labels) is not None:
+        is_start = np.append(True, sets[1:] != sets[:-1])
+        is_one_setting = is_start[1:] >= (labels[1:] != labels[:-1])
+        if is_one_setting.all() and is_start.sum() <= 1.1 * (labels.max() + 1):
+            shots.design = shots.design.in_batches(shots.outcomes, np.flatnonzero(is_start))
+
+
+def _readout(given: Any, n_sites: int, order: str | None, drop_lost: bool) -> Any:
+    """Rates as they are; otherwise a file of rates, or two of calibration shots."""
+    items = readout_items(given)
+    if not (isinstance(items, list) and items and all(isinstance(item, str) for item in items)):
+        return items
+    if len(paths := _paths(items)) == 1:
+        with blamed(paths[0]):
+            return rates.read(paths[0])
+    if len(paths) > 2:
+        raise InputError("Calibration shots are two files: all zeros prepared, then all ones.")
+    # Together, since neither file alone need show how bits are written.
+    table, _ = _read(paths, [], Hints(2, n_sites), order)
+    table.per_row["group"] = np.repeat([0, 1], np.diff(table.starts))
+    decode(table, POVM.named("computational"), (), drop_lost)
+    bits, keywords = _expanded(table, order)
+    return Readout.calibrated(*(bits[keywords["groups"] == prepared] for prepared in (0, 1)))

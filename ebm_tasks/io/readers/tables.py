@@ -1,92 +1,163 @@
 """Text tables with one row a shot, streamed into a byte a cell."""
 
 import csv
-from array import array
-from itertools import chain, islice
-from pathlib import Path
+import io
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import accumulate, islice
 from typing import IO
 
 import numpy as np
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers.cells import Cells, bad_cell, bare, code_of
+from ebm_tasks.io.readers import scanner
+from ebm_tasks.io.readers.cells import LOST, bad_cell, bare, count_of
+from ebm_tasks.io.readers.columns import size
 from ebm_tasks.io.readers.layout import Layout, split
+from ebm_tasks.io.readers.source import Block, Hints, Source, fold
+from ebm_tasks.io.readers.streams import File
+from ebm_tasks.lattice import MAX_SITES
 from ebm_tasks.shots import MAX_CELLS, check_size
 
 _HEAD_LINES = 300
-_HEAD_CHARACTERS = 2**24
+_LONGEST_LINE = 2**24
+_BLOCK_CHARACTERS = 2**22
 
 
-class _Bytes(dict[str, int]):
-    """Each spelling of a cell is parsed once."""
+def read(file: File, hints: Hints) -> Source:
+    with _text(file) as text:
+        head = _head(text)
+        layout = Layout.of(head, hints)
+    table, roles, shots = _Table(layout, hints), layout.roles, head[layout.first_line :]
+    rows = file.least_size() * len(shots) // sum(map(len, shots))
+    if rows * table.n_sites > 1.5 * MAX_CELLS:
+        check_size(rows, table.n_sites)
+    source = Source(table.blocks(file), table.n_sites, table.place, layout.notes, roles.forms)
+    source.folded, source.has_bit_strings = bool(roles.bases), any(roles.outcomes.values())
+    source.notes += ["bases beside the outcomes"] if roles.bases else []
+    plain = roles.forms == {"columns"} and not roles.bases and roles.count is None
+    if plain and hints.transposed is not False and (hints.transposed or len(shots) <= layout.width):
+        codes = np.concatenate([block for block, _ in source.blocks])
+        source.blocks = iter([(codes, None)])
+        if hints.is_transposed(*codes.shape):
+            source.blocks, source.n_sites = iter([(codes.T, None)]), len(codes)
+            source.place, source.transposed = lambda row, site: table.place(site, row), True
+    if source.n_sites > MAX_SITES:
+        raise InputError(f"its {source.n_sites:,} sites are past the limit of {MAX_SITES}.")
+    return source
 
-    def __missing__(self, cell: str) -> int:
-        self[cell] = code_of(cell) % 256
-        return self[cell]
 
-
-def read_cells(path: Path, n_outcomes: int) -> Cells:
-    # Outcomes are ASCII, so a title in another encoding does no harm.
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
+@contextmanager
+def _text(file: File) -> Iterator[IO[str]]:
+    with file.opened() as stream:
         try:
-            head = _head(file)
-            layout = Layout.of(head, n_outcomes)
-            shots = head[layout.first_line :]
-            rows = path.stat().st_size * len(shots) // sum(map(len, shots))
-            if rows * len(layout.sites) > 1.5 * MAX_CELLS:
-                check_size(rows, len(layout.sites))
-            return _read_body(chain(shots, file), layout)
+            # Outcomes are ASCII, so a title in another encoding does no harm.
+            yield io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
         except csv.Error as error:
             raise InputError(f"its quoted cells cannot be read: {error}.") from error
 
 
-def _head(file: IO[str]) -> list[str]:
-    lines, size = [], 0
-    for line in islice(iter(lambda: file.readline(_HEAD_CHARACTERS), ""), _HEAD_LINES):
+def _line(text: IO[str]) -> str:
+    if len(line := text.readline(_LONGEST_LINE)) == _LONGEST_LINE:
+        raise InputError(f"a line is over {_LONGEST_LINE:,} characters. Write a row a shot.")
+    return line
+
+
+def _head(text: IO[str]) -> list[str]:
+    lines, characters = [], 0
+    for line in islice(iter(lambda: _line(text), ""), _HEAD_LINES):
         if "\0" in line:
             raise InputError("it is not UTF-8 text. Save it as CSV (UTF-8), .npy or .npz.")
-        if len(line) == _HEAD_CHARACTERS:
-            raise InputError(f"a line is over {_HEAD_CHARACTERS:,} characters. Write a row a shot.")
         lines.append(line)
-        if (size := size + len(line)) > _HEAD_CHARACTERS:
+        if (characters := characters + len(line)) > _LONGEST_LINE:
             break
     return lines
 
 
-def _read_body(lines: "chain[str]", layout: Layout) -> Cells:
-    codes, line_numbers, byte_of = bytearray(), array("I"), _Bytes().__getitem__
-    sites, separator, width = layout.sites, layout.separator, layout.width
-    every_column, most_rows = sites == list(range(width)), MAX_CELLS // len(sites)
-    shortest = max(sites) + 1
-    for number, line in enumerate(lines, layout.first_line + 1):
-        if not (cells := split(line, separator)):
-            continue
-        try:
-            if not shortest <= len(cells) <= width:
-                raise ValueError
-            codes += bytes(map(byte_of, cells if every_column else map(cells.__getitem__, sites)))
-        except ValueError:
-            _explain(cells, number, layout)
-            continue
-        line_numbers.append(number)
-        if len(line_numbers) > most_rows:
-            check_size(len(line_numbers), len(sites))
+class _Table:
+    """The scanner reads the usual lines. Any other is parsed here, which teaches it new cells."""
 
-    def place(row: int, site: int) -> str:
-        return f"line {line_numbers[row]}, column {sites[site] + 1}"
+    def __init__(self, layout: Layout, hints: Hints) -> None:
+        roles, self.layout, self.n_sites = layout.roles, layout, size(layout.roles.outcomes)
+        self.alphabets = {scanner.OUTCOME: hints.alphabet, scanner.BASIS: hints.bases}
+        self.plan = np.zeros((layout.width, 3), np.int64)
+        lengths = roles.outcomes | roles.bases
+        places = accumulate((length or 1 for length in lengths.values()), initial=0)
+        for (column, length), place in zip(lengths.items(), places, strict=False):
+            role = scanner.BASIS if column in roles.bases else scanner.OUTCOME
+            self.plan[column] = role, place, length
+        if roles.count is not None:
+            self.plan[roles.count, 0] = scanner.COUNT
+        self.columns = [c for c, length in roles.outcomes.items() for _ in range(length or 1)]
+        self.spellings, self.parsed = scanner.Spellings(), dict[tuple[int, str], int]()
+        self.rows_before_skips: list[int] = []
 
-    table = np.frombuffer(codes, np.int8).reshape(-1, len(sites))
-    return Cells(table, place, layout.notes, layout.names_sites)
+    def place(self, row: int, site: int) -> str:
+        line = self.layout.first_line + 1 + row + bisect_right(self.rows_before_skips, row)
+        return f"line {line}, column {self.columns[site] + 1}"
 
+    def blocks(self, file: File) -> Iterator[Block]:
+        with _text(file) as text:
+            for _ in range(self.layout.first_line):
+                text.readline()
+            done, roles = 0, self.layout.roles
+            while block := text.read(_BLOCK_CHARACTERS):
+                block = (block + _line(text)).removesuffix("\n") + "\n"
+                codes, counts = self._rows(block.encode(), done)
+                done += len(codes)
+                if roles.bases:
+                    codes = fold(codes[:, : self.n_sites], codes[:, self.n_sites :])
+                yield codes, None if roles.count is None else counts
 
-def _explain(cells: list[str], number: int, layout: Layout) -> None:
-    """Raise why a row is no shot, unless it is empty or repeats the header of joined files."""
-    names = [bare(cell).lower() for cell in cells]
-    if not any(names) or names == layout.header:
-        return
-    for column in sorted(layout.sites):
-        try:
-            code_of(cells[column] if column < len(cells) else "")
-        except ValueError as reason:
-            raise bad_cell(f"line {number}, column {column + 1}", reason) from None
-    raise InputError(f"line {number} has {len(cells)} cells, and the others {layout.width}.")
+    def _rows(self, block: bytes, done: int) -> tuple[np.ndarray, np.ndarray]:
+        text, width = np.frombuffer(block, np.uint8), self.n_sites + size(self.layout.roles.bases)
+        n_lines = np.count_nonzero(text == ord("\n"))
+        codes, counts = np.empty((n_lines, width), np.uint8), np.empty(n_lines, np.int64)
+        characters = np.zeros((scanner.BASIS + 1, 256), np.uint8)
+        for role, alphabet in self.alphabets.items():
+            characters[role] = list(alphabet.characters)
+        known = self.plan, self.spellings.keys, self.spellings.codes, characters
+        at, row, separator = 0, 0, ord(self.layout.separator or " ")
+        while True:
+            at, row = scanner.scan(text, at, row, separator, *known, codes, counts)
+            if at == len(block):
+                return codes[:row].view(np.int8), counts[:row]
+            line = block[at : (at := block.index(b"\n", at) + 1) - 1].decode()
+            number = self.layout.first_line + 1 + done + row + len(self.rows_before_skips)
+            if self._parse(line, number, codes[row], counts[row:]):
+                row += 1
+            else:
+                self.rows_before_skips.append(done + row)
+
+    def _parse(self, line: str, number: int, codes: np.ndarray, count: np.ndarray) -> bool:
+        """Whether the line is a shot: it may be empty, or repeat the header of joined files."""
+        layout, cells = self.layout, split(line, self.layout.separator)
+        if not any(map(bare, cells)) or [bare(cell).lower() for cell in cells] == layout.header:
+            return False
+        written, needed = line.split(layout.separator), np.flatnonzero(self.plan[:, 0])[-1] + 1
+        with_empty = max(len(cells), len(written) if layout.separator else 0)
+        if len(cells) > layout.width or with_empty < needed:
+            raise InputError(f"line {number} has {len(cells)} cells in place of {layout.width}.")
+        for column, (role, place, length) in enumerate(self.plan.tolist()):
+            cell = cells[column] if column < len(cells) else ""
+            try:
+                if length:
+                    string = self.alphabets[role].string(cell, length, layout.roles.padded)
+                    codes[place : place + length] = np.frombuffer(string, np.uint8)
+                elif role == scanner.COUNT:
+                    count[0] = count_of(cell)
+                elif role != scanner.ASIDE:
+                    spelt = written[column] if column < len(written) else cell
+                    codes[place] = self._code(role, cell, spelt)
+            except ValueError as reason:
+                raise bad_cell(f"line {number}, column {column + 1}", reason) from None
+        return True
+
+    def _code(self, role: int, cell: str, spelt: str) -> int:
+        if (code := self.parsed.get((role, cell))) is None:
+            code = self.parsed[role, cell] = self.alphabets[role].code(cell) % 256
+            # Rows of empty cells are no shots, which only `_parse` can tell.
+            if spelt in (cell, f'"{cell}"') and (code != LOST or bare(cell)):
+                self.spellings.learn(role, spelt.encode(), code)
+        return code
