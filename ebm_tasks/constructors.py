@@ -8,16 +8,20 @@ from numpy.typing import ArrayLike
 from ebm_tasks import libraries, sources
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
-from ebm_tasks.settings import Design
+from ebm_tasks.measurements import Measurements
+from ebm_tasks.povm import POVM
 
 
-class Constructors:
+class Constructors(Measurements):
     """Each takes the keywords of `Shots`, such as `settings` and `readout`."""
 
-    outcomes: np.ndarray
-    design: Design
-
-    def __init__(self, *arguments: Any, **keywords: Any) -> None: ...
+    @classmethod
+    def exact(
+        cls, distribution: np.ndarray, povm: POVM, lattice: Lattice, origin: str = ""
+    ) -> Self:
+        """Infinitely many shots, from a distribution with one axis a site."""
+        outcomes = np.indices(distribution.shape, np.uint8).reshape(distribution.ndim, -1).T
+        return cls(outcomes, povm, lattice, origin, probabilities=distribution.ravel().clip(0))
 
     @classmethod
     def from_bases(

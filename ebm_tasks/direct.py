@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import pdtr, pdtrc
 
-from ebm_tasks import hamiltonians, matching, settings, shadows
+from ebm_tasks import hamiltonians, matching, shadows
+from ebm_tasks.design import BASIS_AXES
 from ebm_tasks.estimate import Estimate
 from ebm_tasks.observables import Quantity
 from ebm_tasks.operators import ChainOperator
@@ -75,7 +76,7 @@ def _suits_shadows(shots: "Shots", terms: PauliSum) -> bool:
 
 
 def _matches(bases: dict[int, np.ndarray], string: PauliString) -> int:
-    wanted = settings.BASIS_AXES.argsort().tolist()
+    wanted = BASIS_AXES.argsort().tolist()
     return int(np.all([bases[site] == wanted[axis] for site, axis in string], axis=0).sum())
 
 

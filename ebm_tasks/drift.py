@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from ebm_tasks import seeds, settings
+from ebm_tasks import seeds
 from ebm_tasks.pair_table import FOLDS
 from ebm_tasks.pauli import LETTERS, PairTable, name_of
+from ebm_tasks.rows import row_keys
 
 if TYPE_CHECKING:
     from ebm_tasks.shots import Shots
@@ -32,26 +33,28 @@ def between_halves(shots: "Shots") -> dict[str, Any] | None:
         order, counts = labels.argsort(kind="stable"), np.bincount(labels)
         halves.append(np.empty(len(shots), bool))
         halves[1][order] = np.arange(len(shots)) >= (counts.cumsum() - counts / 2).repeat(counts)
-    tests = [row for late in halves if late.sum() > 1 for row in _changes(shots, late)]
-    if not tests:
+    tests = [_changes(shots, late) for late in halves if late.sum() > 1]
+    if not (count := sum(count for count, _ in tests)):
         return None
-    z, name, change = max(tests)
-    limit = -ndtri(_FALSE_ALARMS / 2 / len(tests))
-    found = {"z": round(z, 2), "limit": round(float(limit), 2), "change": round(change, 4)}
-    return {"detected": bool(z > limit), "observable": name, **found}
+    z, name, change = max(found for _, each in tests for found in each)
+    limit = float(-ndtri(_FALSE_ALARMS / 2 / count))
+    figures = {"z": round(z, 2), "limit": round(limit, 2), "change": round(change, 4)}
+    return {"detected": z > limit, "observable": name, **figures}
 
 
-def _changes(shots: "Shots", is_late: np.ndarray) -> list[tuple[float, str, float]]:
-    """(z-score, name, change) of each row of the table, and of the means of rows of a kind."""
+def _changes(shots: "Shots", is_late: np.ndarray) -> tuple[int, list[tuple[float, str, float]]]:
+    """How many were tested, and (z-score, name, change) of the worst row and of some means."""
     early, late = (shots.changed(np.flatnonzero(m)).pair_table() for m in (~is_late, is_late))
     table, changes = PairTable(shots.n_sites, shots.povm.visible_axes), late.values - early.values
     # Were there no drift, all the shots would give the error, and more surely than a few do.
     errors = np.maximum(np.hypot(early.errors, late.errors), 2 * shots.pair_table().errors)
     is_known = np.isfinite(changes)
-    found = [
-        (abs(changes[row]) / errors[row], name_of(table.strings[row]), changes[row])
-        for row in np.flatnonzero(is_known).tolist()
-    ]
+    if not is_known.any():
+        return 0, []
+    worst = np.nanargmax(np.abs(changes) / errors)
+    operators = table.first[worst], table.second[worst]
+    string = tuple(divmod(int(each), 3) for each in operators if each != table.identity)
+    found = [(abs(changes[worst]) / errors[worst], name_of(string), changes[worst])]
     noise, is_single = np.vstack([early.noise, late.noise]), table.first == table.identity
     for axis in shots.povm.visible_axes:
         pools = {
@@ -66,7 +69,8 @@ def _changes(shots: "Shots", is_late: np.ndarray) -> list[tuple[float, str, floa
                 )
                 chance = stdtr(FOLDS - 2, -abs(changes[rows].sum()) / error)
                 found.append((-ndtri(max(chance, 1e-300)), name, changes[rows].mean()))
-    return [(float(z), name, float(change)) for z, name, change in found]
+    count = int(is_known.sum()) + len(found) - 1
+    return count, [(float(z), name, float(change)) for z, name, change in found]
 
 
 def is_sorted(shots: "Shots") -> bool:
@@ -89,5 +93,5 @@ def is_sorted(shots: "Shots") -> bool:
         fewest = len(np.unique(keys.astype(np.uint64) + (strata << 8))) - 1
         return bool(shuffled - runs > 10 and runs - fewest < share * (shuffled - fewest))
 
-    rows = settings.row_keys(table) + strata
+    rows = row_keys(table) + strata
     return is_grouped(rows, 0.2) or any(is_grouped(column, 0.01) for column in columns)

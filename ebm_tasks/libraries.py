@@ -46,7 +46,7 @@ def _tables(result: Any, n_sites: int | None) -> list[np.ndarray]:
 
 def _counted(counts: Mapping[Any, Any], n_sites: int | None) -> np.ndarray:
     if not counts or not all(
-        isinstance(n, Real) and n >= 0 and n % 1 == 0 for n in counts.values()
+        isinstance(n, Real) and float(n) >= 0 and n % 1 == 0 for n in counts.values()
     ):
         raise InputError("Counts are whole numbers of shots, not probabilities, and not empty.")
     keys = [_bit_string(key, n_sites) for key in counts]

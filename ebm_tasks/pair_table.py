@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from ebm_tasks import matching, seeds
+from ebm_tasks import seeds
+from ebm_tasks.fits import RotatedFit
 from ebm_tasks.pauli import PairTable
 
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ def _fitted(shots: "Shots") -> DirectTable:
     folds, sites = shots.folds(FOLDS, seeds.stream(0, "pair table")), range(shots.n_sites)
     parts = []
     for support in [*combinations(sites, 1), *combinations(sites, 2)]:
-        fit = matching.RotatedFit(shots, support)
+        fit = RotatedFit(shots, support)
         weights, residuals = fit.each_weights, fit.residuals()
         errors = np.sqrt(np.bincount(fit.cells, residuals**2) @ weights**2)
         errors = np.maximum(errors, fit.bound * np.abs(weights).max(axis=0))

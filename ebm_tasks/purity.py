@@ -10,8 +10,7 @@ import numpy as np
 from ebm_tasks import matching, shadows, states
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
-from ebm_tasks.pauli import name_of
-from ebm_tasks.settings import blocks
+from ebm_tasks.rows import blocks
 from ebm_tasks.statistic import Statistic
 from ebm_tasks.subsystems import Subsystem
 
@@ -131,12 +130,18 @@ def _between_clusters(subsystem: Subsystem, clusters: np.ndarray) -> Estimate:
         raise InputError("A purity needs at least four independent groups of shots.")
     # Leaving a unit out needs only its overlaps with itself and with the total.
     total = subsystem.sums(np.arange(len(units)))
-    sums = (subsystem.sums(np.flatnonzero(units == unit)) for unit in range(len(sizes)))
-    with_others = np.array([own @ (total - own) for own in sums]) / scale
+    with_others, with_last, last = np.empty(len(sizes)), [], None
+    for unit, size in enumerate(sizes):
+        own = subsystem.sums(np.flatnonzero(units == unit))
+        with_others[unit] = own @ (total - own) / scale
+        own -= total * (size / len(units))
+        with_last += [] if last is None else [own @ last / scale]
+        last = own
     pairs = sizes * (sizes.sum() - sizes)
     without = (with_others.sum() - 2 * with_others) / (pairs.sum() - 2 * pairs)
-    variance = (len(sizes) - 1) * without.var()
-    return Estimate(float(with_others.sum() / pairs.sum()), math.sqrt(variance))
+    second = 2 * len(sizes) * (len(sizes) - 1) * np.var(with_last, ddof=1) / pairs.sum() ** 2
+    value = float(with_others.sum() / pairs.sum())
+    return _with_error(value, (len(sizes) - 1) * without.var(), float(second))
 
 
 def _matched(shots: "Shots", sites: Sequence[int]) -> Estimate:
@@ -145,9 +150,8 @@ def _matched(shots: "Shots", sites: Sequence[int]) -> Estimate:
     for _, fit in matching.fits_within(shots, sites):
         values, residuals = fit.values(), fit.residuals()
         if fit.is_alone.any():
-            where = name_of(tuple((site, 0) for site in fit.sites)).replace("X", "")
             raise matching.NotDeterminedError(
-                f"One on the sites {where} rests on a single shot, and its square needs two."
+                f"One on the sites {fit.sites} rests on a single shot, and its square needs two."
             )
         own = (fit.gain / np.sqrt(1 - fit.leverage))[fit.cells]
         total += values @ values - own @ (fit.products * residuals)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks import settings
 from ebm_tasks.errors import InputError
+from ebm_tasks.rows import axis_keys, blocks, numbered
 
 MAX_CELLS = 2_000_000_000
 """Shots times sites. Every task that learns holds the shots in memory, at a byte each."""
@@ -26,7 +26,7 @@ def checked(outcomes: np.ndarray, n_outcomes: int) -> np.ndarray:
     if outcomes.dtype.kind not in "biuf":
         raise InputError(f"Outcomes must be numbers from 0, not of type {outcomes.dtype}.")
     if outcomes.dtype.kind == "f" or outcomes.min() < 0 or outcomes.max() >= n_outcomes:
-        for rows in settings.blocks(*outcomes.shape):
+        for rows in blocks(*outcomes.shape):
             for shot, site in np.argwhere(~np.isin(outcomes[rows], np.arange(n_outcomes)))[:1]:
                 raise InputError(
                     f"Shot {rows.start + shot}, site {site} holds {outcomes[rows][shot, site]}, "
@@ -37,8 +37,8 @@ def checked(outcomes: np.ndarray, n_outcomes: int) -> np.ndarray:
 
 def pauli_outcomes(bits: Any, codes: np.ndarray) -> np.ndarray:
     """`codes`, from `basis_codes`, has a row for each shot or setting, or one row for all."""
-    table, rows = _by_setting(bits, *codes.shape, "bases")
-    for block in settings.blocks(*table.shape):
+    table, rows = _by_setting(bits, len(codes), codes.shape[1], "bases")
+    for block in blocks(*table.shape):
         table[block] += 2 * codes[rows[block]]
     return table
 
@@ -81,7 +81,7 @@ def rotated_outcomes(bits: Any, unitaries: Any) -> tuple[np.ndarray, np.ndarray,
         raise InputError(f"Unitaries are (shot or setting, site, 2, 2) numbers, not {given.shape}.")
     table, rows = _by_setting(bits, len(given), given.shape[1], "unitaries")
     axes = np.empty((*given.shape[:2], 3), np.float32)
-    for block in settings.blocks(len(given), 8 * given.shape[1]):
+    for block in blocks(len(given), 8 * given.shape[1]):
         (a, b), (c, d) = np.moveaxis(given[block], (2, 3), (0, 1))
         size = abs(a) ** 2 + abs(b) ** 2
         miss = abs(size - 1) + abs(abs(c) ** 2 + abs(d) ** 2 - 1) + abs(a * c.conj() + b * d.conj())
@@ -93,8 +93,8 @@ def rotated_outcomes(bits: Any, unitaries: Any) -> tuple[np.ndarray, np.ndarray,
         axes[block] /= size[..., None]
     used = np.flatnonzero(np.bincount(rows, minlength=len(axes)))
     frames = np.zeros(len(axes), np.int32)
-    keys = settings.row_keys(settings.rounded(axes).reshape(len(axes), -1))
-    frames[used], examples = settings.numbered(keys[used])
+    keys = axis_keys(axes)
+    frames[used], examples = numbered(keys[used])
     return table, axes[used[examples]], frames[rows]
 
 
@@ -119,7 +119,7 @@ def _by_setting(bits: Any, n_rows: int, n_sites: int, what: str) -> tuple[np.nda
                 f"The {what} are of {n_sites} sites, so the bits must be shots x {n_sites}, "
                 f"not {part.shape}."
             )
-        for block in settings.blocks(*part.shape):
+        for block in blocks(*part.shape):
             if part.dtype.kind not in "biuf" or ((part[block] != 0) & (part[block] != 1)).any():
                 raise InputError("Bits are 0 and 1. For spins of +1 and -1, pass spins < 0.")
     check_size(sum(map(len, parts)), n_sites)

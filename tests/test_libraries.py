@@ -1,6 +1,8 @@
 """Shots from Qiskit and PennyLane, against those libraries, and from plain arrays."""
 
 import functools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,3 +133,9 @@ BITS = np.zeros((4, 2), int)
 def test_bad_input_names_its_cause(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_the_page_runs_as_written(capsys):
+    page = (Path(__file__).parents[1] / "docs/settings.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
+    assert "readout errors of 2%" in capsys.readouterr().out

@@ -195,8 +195,10 @@ def test_innsbruck_purities_are_the_published_ones(row):
     assert_allclose(
         [shots.purity(range(k)).value for k in range(1, 11)], purities, rtol=0, atol=1e-9
     )
-    if time == 1:
-        assert 0.02 < shots.expect("Z0").error < 0.05
+    # Over Haar settings, 3 n_z (n . r) has the variance 0.6 r^2 + 0.2 z^2.
+    found = shots.expect("Z0")
+    variance = 0.6 * (2 * purities[0] - 1) + 0.2 * found.value**2 + 3 / 150
+    assert_allclose(found.error, np.sqrt(variance / 500), rtol=0.15)
 
 
 def test_the_ibm_fidelity():
@@ -204,7 +206,8 @@ def test_the_ibm_fidelity():
     shots = et.Shots(2 * (codes % 3) + codes // 3, "pauli")
     assert "27 in a fixed design" in shots.origin
     assert shots.drift() is None
-    assert_allclose(shots.fidelity("ghz").value, 0.912, atol=5e-4)
+    found = shots.fidelity("ghz")
+    assert_allclose([found.value, found.error], [0.912, 0.013], atol=5e-4)
 
 
 def test_incomplete_settings_refuse_what_they_miss():

@@ -1,0 +1,178 @@
+"""Measurement outcomes together with what is needed to interpret them."""
+
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ebm_tasks import settings, shadows, sources
+from ebm_tasks.design import Design, check_choice, deal_folds
+from ebm_tasks.errors import InputError
+from ebm_tasks.lattice import Lattice
+from ebm_tasks.povm import POVM
+from ebm_tasks.record import Record
+
+_EXTRAS = {"groups": "shot", "probabilities": "shot", "frames": "shot", "axes": "frame site xyz"}
+
+
+class Measurements:
+    """`outcomes[shot, site]` is an index into the POVM's effects.
+
+    Shots are independent, unless `groups` says which belong together, as the draws of one Gibbs
+    walker do. With `probabilities`, the rows are the exact distribution: infinitely many shots.
+    `settings` says how Pauli bases or unitaries were chosen, where that is not to be detected.
+    After unitaries, outcomes are bits, measured along `axes[frames[shot], site]`.
+    """
+
+    def __init__(
+        self,
+        outcomes: ArrayLike,
+        povm: POVM | str,
+        lattice: Lattice | str = "complete",
+        origin: str = "",
+        *,
+        groups: np.ndarray | None = None,
+        probabilities: np.ndarray | None = None,
+        settings: str | Design = "auto",
+        readout: Any = None,
+        axes: np.ndarray | None = None,
+        frames: np.ndarray | None = None,
+    ) -> None:
+        self.povm = POVM.named(povm) if isinstance(povm, str) else povm
+        if not self.povm.visible_axes:
+            raise InputError(
+                "This POVM determines none of X, Y and Z, so nothing can be estimated."
+            )
+        if readout is not None:
+            self.povm = self.povm.with_readout(readout)
+        self.outcomes = sources.checked(np.asarray(outcomes), len(self.povm) if axes is None else 2)
+        self.axes, self.frames = axes, frames
+        self.povm.confusion(self.n_sites)  # refuses the errors of another number of sites
+        self._settings = settings if isinstance(settings, Design) else check_choice(settings)
+        self.lattice = Lattice.parse(lattice, self.n_sites) if isinstance(lattice, str) else lattice
+        if self.lattice.n_sites != self.n_sites:
+            raise InputError(f"The lattice {lattice} does not fit shots of {self.n_sites} sites.")
+        self._origin = origin
+        self.groups, self.probabilities = groups, probabilities
+        for extra in (groups, probabilities):
+            if extra is not None and (extra.shape != (len(self),) or not extra.min() >= 0):
+                raise InputError("Groups and probabilities need one non-negative entry a shot.")
+
+    def __len__(self) -> int:
+        return len(self.outcomes)
+
+    def __repr__(self) -> str:
+        return f"Shots({self.n_measured:,} of {self.lattice}, {self.povm.name} POVM)"
+
+    @property
+    def n_sites(self) -> int:
+        return int(self.outcomes.shape[1])
+
+    @property
+    def n_measured(self) -> float:
+        return len(self) if self.probabilities is None else math.inf
+
+    @cached_property
+    def mass(self) -> np.ndarray:
+        """Each row's weight in an average; their mean is 1."""
+        if self.probabilities is None:
+            return np.ones(len(self), np.float32)
+        return self.probabilities / self.probabilities.mean()
+
+    @cached_property
+    def design(self) -> Design:
+        if isinstance(self._settings, Design):
+            return self._settings
+        if self.axes is not None and self.frames is not None:
+            return settings.of_axes(self.axes, self.frames, self._settings)
+        return settings.of_bases(self.outcomes, self._settings) if self.has_settings else Design()
+
+    @property
+    def has_settings(self) -> bool:
+        """Whether somebody chose the bases. In draws and exact distributions, chance does."""
+        return self.povm.is_pauli and self.groups is None and self.probabilities is None
+
+    @property
+    def is_random_povm(self) -> bool:
+        """Whether the rows are distributed as outcomes of `povm`."""
+        return self.axes is None and self.design.is_uniform and self.design.kind != "random"
+
+    @property
+    def origin(self) -> str:
+        """How the shots were read or simulated, and how they are treated."""
+        notes = [str(self.design) if self.has_settings else "", str(self.povm.readout or "")]
+        return " ".join([self._origin, *(n for n in notes if n not in self._origin)]).strip()
+
+    @origin.setter
+    def origin(self, text: str) -> None:
+        self._origin = text
+
+    @property
+    def clusters(self) -> np.ndarray | None:
+        """Labels of the shots that vary together: a walker's draws, or a random setting's shots."""
+        return self.design.labels if self.design.kind == "random" else self.groups
+
+    def changed(self, rows: np.ndarray | None = None, povm: POVM | None = None) -> Self:
+        """Some of the rows, or the same ones read through another POVM."""
+        kept = slice(None) if rows is None else rows
+        extras = {name: getattr(self, name) for name in _EXTRAS}
+        extras |= {k: v[kept] for k, v in extras.items() if v is not None and _EXTRAS[k] == "shot"}
+        if rows is not None and self.axes is not None:
+            used, extras["frames"] = np.unique(extras["frames"], return_inverse=True)
+            extras["axes"] = self.axes[used]
+        design = self.design if rows is None else self.design.of_rows(rows)
+        return type(self)(
+            self.outcomes[kept],
+            povm or self.povm,
+            self.lattice,
+            self._origin,
+            settings=design,
+            **extras,
+        )
+
+    def effects(self) -> tuple[np.ndarray, np.ndarray]:
+        """(frame, site, outcome, 4) coordinates of the effects, and each shot's frame."""
+        if self.axes is None or self.frames is None:
+            coordinates = self.povm.site_coordinates(self.n_sites)[None]
+            return coordinates.astype(np.float32), np.zeros(len(self), np.int32)
+        along_z = 3 * self.povm.site_coordinates(self.n_sites)[:, :2]
+        return shadows.turned(along_z.astype(np.float32), self.axes), self.frames
+
+    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Deal the shots at random into `count` equal folds.
+
+        Clusters stay together, and each setting of a fixed design is spread over the folds.
+        """
+        return deal_folds(len(self), count, rng, self.clusters, self.design.labels)
+
+    def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """(count, site) outcomes of `povm`, drawn from these with replacement."""
+        chances = None if self.probabilities is None else self.mass / len(self)
+        return self.as_outcomes(rng.choice(len(self), count, p=chances))
+
+    def as_outcomes(self, rows: np.ndarray | slice) -> np.ndarray:
+        """These rows as outcomes of `povm`: after unitaries, the nearest Pauli outcomes."""
+        if self.axes is None or self.frames is None:
+            return self.outcomes[rows]
+        seen = self.axes[self.frames[rows]] * (1 - 2 * self.outcomes[rows, :, None].view(np.int8))
+        return (seen @ self.povm.directions.T.astype(np.float32)).argmax(axis=2).astype(np.uint8)
+
+    def to_record(self) -> Record:
+        record = Record({"origin": self.origin}).add("outcomes", "shot site", self.outcomes)
+        for name, axes in _EXTRAS.items():
+            if (extra := getattr(self, name)) is not None:
+                record.add(name, axes, extra)
+        return record | self.povm.to_record() | self.lattice.to_record() | self.design.to_record()
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        return cls(
+            record["outcomes"],
+            POVM.from_record(record),
+            Lattice.from_record(record),
+            record.attrs["origin"],
+            settings=Design.from_record(record),
+            **{name: record.arrays.get(name) for name in _EXTRAS},
+        )
