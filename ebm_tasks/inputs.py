@@ -50,7 +50,7 @@ class Inputs:
 
     def check_learnable(self) -> None:
         """Refuse what would fail only after the shots were measured."""
-        families.check(self.spec, self.povm, self.lattice, self.n_shots)
+        families.check(self.spec, self.povm, self.lattice, self.n_shots, self.shots)
         tracking.check(self.spec, self.povm, self.lattice)
 
     def facts(self) -> dict[str, Any]:
