@@ -89,7 +89,7 @@ def test_the_compiled_kernel_equals_torch(ancilla):
     found = []
     for device in "cpu", "cpu:0":
         scorer = Scorer(*shots.effects(), shots.outcomes, device)
-        gradient = scorer.gradient(chain, rows, scorer.still, np.random.default_rng(0))
+        gradient = scorer.gradient(chain, rows, False, scorer.still, np.random.default_rng(0))
         found.append(
             [gradient, scorer.log_probabilities(chain, rows), *scorer.conditionals(chain, rows)]
         )
@@ -105,7 +105,7 @@ def test_a_move_turns_bras_as_it_turns_bloch_vectors(seed):
     shots, pure = Shots(rng.integers(4, size=(64, 4)), TETRAHEDRAL), random_chain(4, 1)
     scorer = Scorer(*shots.effects(), shots.outcomes, "cpu")
     by_bras, by_vectors = (
-        scorer.gradient(chain, np.arange(64), moves, rng)[:, :, :, :1]
+        scorer.gradient(chain, np.arange(64), False, moves, rng)[:, :, :, :1]
         for chain in (pure, np.concatenate([pure, 0 * pure], axis=3))
     )
     np.testing.assert_allclose(by_bras, by_vectors, atol=1e-3)

@@ -107,7 +107,7 @@ class Trainer:
         for left, rate in zip(count(len(schedule.rates), -1), schedule.rates.tolist()):
             lefts, rights, enclosed, _ = environments(tensors)
             norms = inner(tensors, enclosed)
-            gradient = self.scorer.gradient(tensors, next(batches), moves, self.rng)
+            gradient = self.scorer.gradient(tensors, next(batches), tied, moves, self.rng)
             gradient -= enclosed * (2 / norms)
             if is_real:
                 gradient.imag = 0

@@ -48,18 +48,23 @@ class Scorer:
         return self.rank_one and ancilla == 1
 
     def gradient(
-        self, tensors: np.ndarray, rows: np.ndarray, moves: "Moves", rng: np.random.Generator
+        self,
+        tensors: np.ndarray,
+        rows: np.ndarray,
+        tied: bool,
+        moves: "Moves",
+        rng: np.random.Generator,
     ) -> np.ndarray:
-        """Of the mean of log Tr(M rho), with rho not normalised."""
+        """Of the mean of log Tr(M rho), with rho not normalised; over tied sites, only in sum."""
         amplitudes, gradient = self.has_amplitudes(tensors.shape[3]), np.zeros_like(tensors)
         effects = self._effects(rows, amplitudes, moves, rng)
-        self._likelihood(tensors, effects, amplitudes, len(rows), gradient, _NO_PULLS)
+        self._likelihood(tensors, effects, amplitudes, len(rows), tied, gradient, _NO_PULLS)
         return gradient / len(rows)
 
     def log_probabilities(self, tensors: np.ndarray, rows: np.ndarray) -> np.ndarray:
         amplitudes = self.has_amplitudes(tensors.shape[3])
         logs = [
-            self._likelihood(tensors, effects, amplitudes, count, _NO_GRADIENT, _NO_PULLS)
+            self._likelihood(tensors, effects, amplitudes, count, False, _NO_GRADIENT, _NO_PULLS)
             for count, effects in self._parts(rows, amplitudes)
         ]
         return np.concatenate([np.empty(0), *logs]) - environments(tensors.astype(complex))[3]
@@ -70,7 +75,7 @@ class Scorer:
         amplitudes = self.has_amplitudes(tensors.shape[3])
         for count, effects in self._parts(rows, amplitudes):
             pulls = np.zeros_like(effects)
-            self._likelihood(tensors, effects, amplitudes, count, _NO_GRADIENT, pulls)
+            self._likelihood(tensors, effects, amplitudes, count, False, _NO_GRADIENT, pulls)
             pulls = pulls.swapaxes(1, 2).reshape(len(pulls), 4, -1)[..., :count].astype(float)
             if amplitudes:
                 a, b, c, d = pulls.swapaxes(0, 1) / 2

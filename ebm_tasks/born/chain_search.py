@@ -35,9 +35,10 @@ class Shape(NamedTuple):
 
     def seconds_a_shot(self, trainer: Trainer) -> float:
         """Roughly, for a step of descent on one core."""
+        n_sites = trainer.scorer.outcomes.shape[1]
         is_pure = trainer.scorer.has_amplitudes(self.ancilla)
         products = 8 * self.bond**2 if is_pure else 4 * self.bond**4
-        return 1e-9 * (200 + trainer.scorer.outcomes.shape[1] * (20 + 0.075 * products))
+        return 1e-9 * (250 + n_sites * (15 + products * (0.05 if self.tied else 0.07)))
 
 
 @dataclass(frozen=True)

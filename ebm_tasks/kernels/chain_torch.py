@@ -11,10 +11,12 @@ def likelihood(
     effects: np.ndarray,
     amplitudes: bool,
     count: int,
+    tied: bool,
     gradient: np.ndarray,
     pulls: np.ndarray,
     device: str,
 ) -> np.ndarray:
+    """Tied sites each keep their own gradient, whose sum is the same."""
     chain = torch.tensor(tensors, device=device, requires_grad=bool(len(gradient)))
     seen = torch.tensor(effects, device=device, requires_grad=bool(len(pulls)))
     numbers, bond = seen.transpose(2, 3).flatten(1, 2)[:, :count], tensors.shape[1]

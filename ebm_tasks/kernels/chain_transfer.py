@@ -13,7 +13,25 @@ _I = np.complex64(1j)
 
 
 @bare_kernel
-def fill_amplitude_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
+def fill_matrix(tensor: np.ndarray, amplitudes: bool, matrix: np.ndarray) -> None:
+    """Turn zeros into the matrix from a site's expanded vector to the next vector."""
+    if amplitudes:
+        _fill_amplitude_matrix(tensor, matrix)
+    else:
+        _fill_density_matrix(tensor, matrix)
+
+
+@bare_kernel
+def pull_slopes(slopes: np.ndarray, tensor: np.ndarray, amplitudes: bool, out: np.ndarray) -> None:
+    """From slopes along that matrix to those along the tensor's real and imaginary parts."""
+    if amplitudes:
+        _pull_amplitude_slopes(slopes, out)
+    else:
+        _pull_density_slopes(slopes, tensor, out)
+
+
+@bare_kernel
+def _fill_amplitude_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
     """`matrix` is (part and right, spin and part and left)."""
     bond = len(tensor)
     for left in range(bond):
@@ -26,7 +44,7 @@ def fill_amplitude_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
 
 
 @bare_kernel
-def pull_amplitude_slopes(slopes: np.ndarray, gradient: np.ndarray) -> None:
+def _pull_amplitude_slopes(slopes: np.ndarray, gradient: np.ndarray) -> None:
     bond = len(gradient)
     for left in range(bond):
         for spin in range(2):
@@ -38,7 +56,7 @@ def pull_amplitude_slopes(slopes: np.ndarray, gradient: np.ndarray) -> None:
 
 
 @bare_kernel
-def fill_density_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
+def _fill_density_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
     """Add to `matrix`, which is (right ket and bra, Pauli and left ket and bra)."""
     bond, width = len(tensor), len(matrix)
     for r, q, k, m in np.ndindex(bond, bond, bond, bond):
@@ -55,7 +73,7 @@ def fill_density_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
 
 
 @bare_kernel
-def pull_density_slopes(slopes: np.ndarray, tensor: np.ndarray, gradient: np.ndarray) -> None:
+def _pull_density_slopes(slopes: np.ndarray, tensor: np.ndarray, gradient: np.ndarray) -> None:
     bond = len(tensor)
     for r, q, k, m in np.ndindex(bond, bond, bond, bond):
         one, x = _hermitian(slopes, bond, 0, r, q, k, m), _hermitian(slopes, bond, 1, r, q, k, m)
