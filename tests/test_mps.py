@@ -10,7 +10,9 @@ from scipy.stats import chisquare
 import ebm_tasks as et
 from ebm_tasks.born import chain_tensors, mps
 from ebm_tasks.born.chain_machine import ChainMachine
-from ebm_tasks.born.chain_scores import Moves, Scorer
+from ebm_tasks.born.chain_moves import Moves
+from ebm_tasks.born.chain_scores import Scorer
+from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.energies.protocol import Conditionals, Machine
 from ebm_tasks.errors import InputError
 from ebm_tasks.invariance import Invariance
@@ -25,20 +27,23 @@ from ebm_tasks.states import PurifiedMPS
 
 TETRAHEDRAL = POVM.named("tetrahedral")
 CASES = [
-    (POVM.named("computational"), 1),
-    (TETRAHEDRAL, 1),
-    (TETRAHEDRAL, 2),
-    (POVM.named("pauli").with_readout([0.02, 0.1]), 1),
+    (POVM.named("computational"), 1, 0),
+    (TETRAHEDRAL, 1, 0),
+    (TETRAHEDRAL, 1, 0.3),
+    (TETRAHEDRAL, 3, 0.1),
+    (POVM.named("pauli").with_readout([0.02, 0.1]), 1, 0.2),
 ]
 
 
-def random_chain(n, ancilla, seed=0):
+def random_chain(n, ancilla, white=0, seed=0, tied=False):
     shape, rng = (n, 3, 2, ancilla, 3), np.random.default_rng(seed)
-    return chain_tensors.closed(chain_tensors.random(shape, False, False, rng))
+    return Chain(chain_tensors.closed(chain_tensors.random(shape, tied, False, rng)), white)
 
 
 def distribution(chain, povm):
+    chain, white = chain
     rho = density_matrix([chain[0, :1], *chain[1:-1], chain[-1, ..., :1]])
+    rho = (1 - white) * rho + white * np.eye(len(rho)) / len(rho)
     effects = np.tensordot(povm.site_coordinates(1)[0], MATRICES, 1)
     shape = (len(povm),) * len(chain)
     chances = [np.vdot(reduce(np.kron, effects[list(a)]), rho).real for a in np.ndindex(shape)]
@@ -53,9 +58,9 @@ def state_of(model):
     return mps.load(model, "cpu").state
 
 
-@pytest.mark.parametrize(("povm", "ancilla"), CASES)
-def test_probabilities_and_conditionals_are_those_of_the_density_matrix(povm, ancilla):
-    chain = random_chain(4, ancilla)
+@pytest.mark.parametrize(("povm", "ancilla", "white"), CASES)
+def test_probabilities_and_conditionals_are_those_of_the_density_matrix(povm, ancilla, white):
+    chain = random_chain(4, ancilla, white)
     machine, truth = ChainMachine(chain, povm, "cpu"), distribution(chain, povm)
     assert isinstance(machine, Machine)
     assert isinstance(machine, Conditionals)
@@ -70,9 +75,9 @@ def test_probabilities_and_conditionals_are_those_of_the_density_matrix(povm, an
 
 
 @pytest.mark.parametrize("fixed", [{}, {1: 1, 3: 0}])
-@pytest.mark.parametrize(("povm", "ancilla"), CASES)
-def test_draws_pass_a_chi_square_test(povm, ancilla, fixed):
-    chain = random_chain(4, ancilla, seed=1)
+@pytest.mark.parametrize(("povm", "ancilla", "white"), CASES)
+def test_draws_pass_a_chi_square_test(povm, ancilla, white, fixed):
+    chain = random_chain(4, ancilla, white, seed=1)
     truth = distribution(chain, povm)
     draws = ChainMachine(chain, povm, "cpu").draw(200_000, np.random.default_rng(0), fixed)
     counts = np.bincount(np.ravel_multi_index(draws, truth.shape), minlength=truth.size)
@@ -82,14 +87,16 @@ def test_draws_pass_a_chi_square_test(povm, ancilla, fixed):
     assert chisquare(counts, truth / truth.sum() * 200_000).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("ancilla", [1, 2])
-def test_the_compiled_kernel_equals_torch(ancilla):
-    chain, rows = random_chain(5, ancilla), np.arange(100)
+@pytest.mark.parametrize(
+    ("ancilla", "white", "tied"), [(1, 0, 0), (1, 0.3, 1), (2, 0, 1), (2, 0.3, 0)]
+)
+def test_the_compiled_kernel_equals_torch(ancilla, white, tied):
+    chain, rows, found = random_chain(5, ancilla, white, tied=tied), np.arange(100), []
     shots = Shots(np.random.default_rng(0).integers(4, size=(100, 5)), TETRAHEDRAL)
-    found = []
     for device in "cpu", "cpu:0":
-        scorer = Scorer(*shots.effects(), shots.outcomes, device)
-        gradient = scorer.gradient(chain, rows, False, scorer.still, np.random.default_rng(0))
+        scorer, rng = Scorer(*shots.effects(), shots.outcomes, device), np.random.default_rng(0)
+        gradient, _ = scorer.gradient(chain, 9.0, rows, bool(tied), scorer.still, rng)
+        gradient = chain_tensors.pooled(gradient) if tied else gradient
         found.append(
             [gradient, scorer.log_probabilities(chain, rows), *scorer.conditionals(chain, rows)]
         )
@@ -102,10 +109,10 @@ def test_a_move_turns_bras_as_it_turns_bloch_vectors(seed):
     rng = np.random.default_rng(seed)
     rotation = rng.permutation(np.eye(3)) * rng.choice([-1, 1], 3)
     moves = Moves(Invariance(rng.permutation(4)[None], rotation[None]))
-    shots, pure = Shots(rng.integers(4, size=(64, 4)), TETRAHEDRAL), random_chain(4, 1)
+    shots, pure = Shots(rng.integers(4, size=(64, 4)), TETRAHEDRAL), random_chain(4, 1).tensors
     scorer = Scorer(*shots.effects(), shots.outcomes, "cpu")
     by_bras, by_vectors = (
-        scorer.gradient(chain, np.arange(64), False, moves, rng)[:, :, :, :1]
+        scorer.gradient(Chain(chain), 0.0, np.arange(64), False, moves, rng)[0][:, :, :, :1]
         for chain in (pure, np.concatenate([pure, 0 * pure], axis=3))
     )
     np.testing.assert_allclose(by_bras, by_vectors, atol=1e-3)
@@ -136,6 +143,14 @@ def test_a_ghz_mixture_has_its_purity(p):
     assert state_of(searched(shots)).overlap(PurifiedMPS.ghz(4)) == pytest.approx(1 - p, abs=0.03)
 
 
+def test_white_noise_on_an_entangled_state_is_found():
+    psi = np.random.default_rng(0).normal(size=(64, 2)) @ [1, 1j]
+    rho = 0.8 * np.outer(psi, psi.conj()) / np.vdot(psi, psi).real + 0.2 * np.eye(64) / 64
+    state = state_of(searched(et.simulate(rho, "pauli", 30_000)))
+    assert state.overlap(PurifiedMPS.from_vector(psi)) == pytest.approx(0.803, abs=0.03)
+    assert state.purity(range(6)) == pytest.approx(np.vdot(rho, rho).real, abs=0.05)
+
+
 def test_a_uniform_chain_is_tied_and_beats_the_direct_estimate():
     table = {"kind": "tim", "lattice": "chain:12", "beta": 1.0}
     truth = et.states.prepare(validate(et.specs.RunSpec, {"state": table}).state, TETRAHEDRAL)
@@ -159,7 +174,7 @@ def test_held_out_losses_are_conditional_and_the_seed_repeats_them():
         density_matrix(random_tensors(3, 2, 2, np.random.default_rng(0))), shots=2000
     )
     model, state = searched(shots), shots.outcomes[split(shots, 0)[1]].T
-    chances = distribution(model["chain"], TETRAHEDRAL)
+    chances = distribution(Chain.from_record(model), TETRAHEDRAL)
     losses = [-np.log(chances / chances.sum(site, keepdims=True))[*state] for site in range(3)]
     np.testing.assert_allclose(model["held_out_losses"], np.mean(losses, axis=0), atol=1e-4)
     np.testing.assert_array_equal(searched(shots)["chain"], model["chain"])

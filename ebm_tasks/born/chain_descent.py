@@ -7,8 +7,9 @@ from itertools import count
 
 import numpy as np
 
-from ebm_tasks.born.chain_scores import Moves, Scorer
-from ebm_tasks.born.chain_tensors import balanced, inner, pooled
+from ebm_tasks.born.chain_moves import Moves
+from ebm_tasks.born.chain_scores import Scorer
+from ebm_tasks.born.chain_tensors import Chain, balanced, inner, pooled
 from ebm_tasks.errors import TomographyError
 from ebm_tasks.kernels.chain_transfer import environments
 from ebm_tasks.kernels.lanes import BLOCK
@@ -18,7 +19,7 @@ from ebm_tasks.shots import Shots
 _DAMPING, _MOMENTUM, _LONGEST_STEP = 0.1, 0.9, 0.1
 _STEPS_A_METRIC = 4
 _BATCH, _MOST_BATCH, _WARM_UP, _LEAST_STEPS = 256, 1024, 10, 200
-_HOT_RATE = 0.5
+_HOT_RATE, _LEAST_WHITE, _MOST_WHITE = 0.5, 1e-6, 0.8
 _TEMPERATURE = 10.0
 """The noise of a settled chain, as rate / batch in units of 1 / shots. It forgets its past in a
 fraction of an epoch, and is still too cold to bias its mean."""
@@ -83,6 +84,19 @@ class Plain(Adam):
         return rate * self.direction(gradient.view(np.float32)).view(np.complex64)
 
 
+class Whitening:
+    """Fisher scoring for the weight of the white noise."""
+
+    information = 0.0
+
+    def moved(self, white: float, shares: np.ndarray, rate: float) -> float:
+        slopes = (1 - shares) / white - shares / (1 - white)
+        seen = float(slopes @ slopes) / len(slopes) + 1e-3
+        self.information = _MOMENTUM * (self.information or seen) + (1 - _MOMENTUM) * seen
+        wanted = white + rate / 4 * float(slopes.mean()) / self.information
+        return min(max(wanted, white / 2, _LEAST_WHITE), _MOST_WHITE)
+
+
 class Trainer:
     def __init__(self, shots: Shots, device: str, rng: np.random.Generator) -> None:
         self.scorer, self.rng = Scorer(*shots.effects(), shots.outcomes, device), rng
@@ -93,31 +107,36 @@ class Trainer:
 
     def descend(
         self,
-        tensors: np.ndarray,
+        chain: Chain,
         rows: np.ndarray,
         schedule: Schedule,
         tied: bool,
         moves: Moves,
         optimiser: Natural | Plain | None = None,
-    ) -> np.ndarray:
+    ) -> Chain:
+        """A chain with no white noise gains none, and a real one stays real."""
+        (tensors, white), whitening = chain, Whitening()
         if optimiser is None:
             optimiser, tensors = Natural(tied), balanced(tensors, tied)
-        total, is_real = np.zeros(tensors.shape, complex), not tensors.imag.any()
+        total, total_white, is_real = np.zeros(tensors.shape, complex), 0.0, not tensors.imag.any()
         batches = self.batches(rows, schedule.batch, len(schedule.rates))
         for left, rate in zip(count(len(schedule.rates), -1), schedule.rates.tolist()):
-            lefts, rights, enclosed, _ = environments(tensors)
-            norms = inner(tensors, enclosed)
-            gradient = self.scorer.gradient(tensors, next(batches), tied, moves, self.rng)
-            gradient -= enclosed * (2 / norms)
+            lefts, rights, enclosed, log_norm = environments(tensors)
+            norms, step = inner(tensors, enclosed), (next(batches), tied, moves, self.rng)
+            gradient, shares = self.scorer.gradient(Chain(tensors, white), log_norm, *step)
+            gradient -= enclosed * (2 * float(shares.mean()) / norms)
             if is_real:
                 gradient.imag = 0
             gradient = pooled(gradient) if tied else gradient
             tensors = tensors + optimiser.step(gradient, rate, lefts, rights, norms)
+            white = white and whitening.moved(white, shares, rate)
             if left <= schedule.averaged:
-                total += tensors
+                total, total_white = total + tensors, total_white + white
         if not np.isfinite(total).all():
             raise TomographyError("Training diverged. Lower model.rate.")
-        return (total / schedule.averaged).astype(np.complex64)
+        return Chain(
+            (total / schedule.averaged).astype(np.complex64), total_white / schedule.averaged
+        )
 
     def batches(self, rows: np.ndarray, size: int, steps: int) -> Iterator[np.ndarray]:
         """Epoch after epoch; of an exact distribution, evenly spaced quantiles."""

@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from ebm_tasks.born import chain_tensors
 from ebm_tasks.born.chain_descent import Natural, Plain, Schedule, Trainer
-from ebm_tasks.born.chain_scores import Moves
+from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_search import Fit, Search, Shape, ladders
+from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning.selection import split
 from ebm_tasks.shots import Shots
@@ -18,8 +20,9 @@ MOST_DENSITY_BOND = 16
 
 _JUDGES, _MOST_JUDGES_SHARE = 25_000, 0.2
 _SECONDS, _USUAL_CELLS, _SIZE_POWER = 12.0, 5e6, 0.65
-_WIDEST_CUT, _SHARE_IF_WIDER = 4, 0.2
-_LEAST_VISITS, _SETTLING_SECONDS, _LONGEST_PASS = 100_000, 4.0, 60.0
+_WIDEST_CUT, _SHARE_IF_WIDER = 5, 0.2
+_EPOCHS, _LEAST_VISITS, _MANY_SHOTS, _LONGEST = 5, 60_000, 250_000, 40.0
+_MOST_NOISY_SITES = 24
 _RATES = {"natural": 0.1, "adam": 0.03}
 
 
@@ -28,41 +31,48 @@ def searched(
 ) -> Fit:
     """The `moves` are imposed if the spec names symmetries, and otherwise only tried."""
     rows, judges = _search_split(trainer, shots, seed)
-    search = Search(trainer, rows, judges, effort)
     imposed = moves if spec.symmetries else trainer.scorer.still
     is_classical = len(shots.povm.visible_axes) == 1
+    noisy = not is_classical and not spec.ancilla and shots.n_sites <= _MOST_NOISY_SITES
+    search = Search(trainer, rows, judges, effort, noisy)
     ancilla = spec.ancilla or (1 if is_classical or (spec.bond or 0) > MOST_DENSITY_BOND else None)
     tied = spec.tied if len(shots.lattice.shape) < 2 else bool(spec.tied)
     waiting = ladders(shots.n_sites, spec.bond, ancilla, tied)
-    if spec.bond and len(waiting) == 1:
-        search.climb(waiting, math.inf, imposed, whole=True)
-    else:
-        search.climb(waiting, _budget(shots, effort), imposed, whole=False)
+    search.climb(waiting, _budget(shots, effort), imposed)
     fit = search.chosen()
     if spec.bond:
-        top = max((f for f in search.fits if f.shape[1:] == fit.shape[1:]), key=lambda f: f.shape)
         (ladder,) = ladders(shots.n_sites, spec.bond, *fit.shape[1:])
-        if rest := [shape for shape in ladder if shape.bond > top.shape.bond]:
-            search.climb([rest], math.inf, imposed, whole=True)
-        fit = search.fits[-1] if rest else top
+        search.climb([ladder[len(search.below(fit.shape)) :]], math.inf, imposed)
+        fit = search.below(fit.shape)[-1]
     if moves.count > 1 and not spec.symmetries:
         fit = search.with_symmetry(fit, moves)
     moves = moves if fit.symmetric else trainer.scorer.still
-    tensors = settled(trainer, fit.tensors, fit.shape, split(shots, seed)[0], moves, effort)
-    return Fit(fit.shape, tensors, np.empty(0), fit, fit.symmetric)
+    chain = settled(trainer, fit.chain, fit.shape, split(shots, seed)[0], moves, effort)
+    return Fit(fit.shape, chain, np.empty(0), fit, fit.symmetric)
 
 
 def settled(
-    trainer: Trainer, tensors: np.ndarray, shape: Shape, rows: np.ndarray, moves: Moves, effort: int
-) -> np.ndarray:
-    """Five to ten epochs from near the minimum; fewer, down to part of one, for very many shots."""
+    trainer: Trainer, chain: Chain, shape: Shape, rows: np.ndarray, moves: Moves, effort: int
+) -> Chain:
+    """Some epochs from near the minimum; of very many shots, one or a part of one."""
     count, pace = trainer.count(rows), 1 / shape.seconds_a_shot(trainer)
-    visits = min(10 * count, _SETTLING_SECONDS * pace * min(1, count / 200_000))
-    least = 5 * min(count, 100_000) if math.isfinite(count) else 0
+    visits = min(_EPOCHS * min(count, _MANY_SHOTS), _LONGEST * pace)
     if math.isfinite(count):
-        least = max(least, min(1.25 * count, _LONGEST_PASS * pace))
-    schedule = Schedule.settled(count, effort * max(visits, least, _LEAST_VISITS))
-    return trainer.descend(tensors, rows, schedule, shape.tied, moves)
+        visits = max(visits, min(1.25 * count, _LONGEST * pace))
+    schedule = Schedule.settled(count, effort * max(visits, _LEAST_VISITS))
+    chain = trainer.descend(chain, rows, schedule, shape.tied, moves)
+    return _rewhitened(trainer, chain.tensors, rows) if chain.white else chain
+
+
+def _rewhitened(trainer: Trainer, tensors: np.ndarray, rows: np.ndarray) -> Chain:
+    """During a descent, white noise also stands in for the jitter that averaging removes."""
+    rows = next(trainer.batches(rows, int(min(trainer.count(rows), _MANY_SHOTS)), 1))
+    clean, even = (trainer.scorer.log_probabilities(Chain(tensors, w), rows) for w in (0, 0.5))
+    shares = np.exp(clean - even).clip(0, 2) / 2
+    best = minimize_scalar(
+        lambda white: -np.log(shares + white * (1 - 2 * shares)).sum(), bounds=(0, 1)
+    )
+    return Chain(tensors, float(best.x))
 
 
 def as_specified(trainer: Trainer, shots: Shots, spec: MpsSpec, seed: int, moves: Moves) -> Fit:
@@ -73,7 +83,7 @@ def as_specified(trainer: Trainer, shots: Shots, spec: MpsSpec, seed: int, moves
     tensors = chain_tensors.random((shots.n_sites, *size), shape.tied, is_real, trainer.rng)
     if spec.start == "positive":
         tensors = (abs(tensors) if is_real else abs(tensors) + 0.1 * tensors).astype(np.complex64)
-    tensors, name = chain_tensors.closed(tensors), spec.optimiser or "natural"
+    chain, name = Chain(chain_tensors.closed(tensors)), spec.optimiser or "natural"
     optimiser = Natural(shape.tied) if name == "natural" else Plain()
     batch, epochs = spec.batch or 256, spec.epochs or 20
     steps = max(1, round(len(rows) / batch)) if len(held_out) else 400
@@ -82,9 +92,9 @@ def as_specified(trainer: Trainer, shots: Shots, spec: MpsSpec, seed: int, moves
         epochs, -1
     ):
         schedule = Schedule(batch, rates, 1)
-        tensors = trainer.descend(tensors, rows, schedule, shape.tied, moves, optimiser)
-        scores = trainer.scorer.log_probabilities(tensors, held_out)
-        fits.append(Fit(shape, tensors, scores, fits[-1] if fits else None, moves.count > 1))
+        chain = trainer.descend(chain, rows, schedule, shape.tied, moves, optimiser)
+        scores = trainer.scorer.log_probabilities(chain, held_out)
+        fits.append(Fit(shape, chain, scores, fits[-1] if fits else None, moves.count > 1))
         best = int(np.argmax([fit.score for fit in fits])) if len(held_out) else len(fits) - 1
         if len(fits) - best > (spec.patience or epochs):
             break

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ebm_tasks.born.chain_scores import Scorer
-from ebm_tasks.born.chain_tensors import state_of
+from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.errors import InputError
 from ebm_tasks.pauli import MATRICES, PauliSum
 from ebm_tasks.povm import POVM
@@ -18,13 +18,13 @@ _LEAST_PROBABILITY = 1e-12
 class ChainMachine:
     """Outcomes are those of `povm`, readout errors included. `state` is the one before readout."""
 
-    def __init__(self, tensors: np.ndarray, povm: POVM, device: str) -> None:
-        self.tensors, self.povm, self.device = np.array(tensors, np.complex64), povm, device
-        self.coordinates = povm.site_coordinates(len(tensors))
+    def __init__(self, chain: Chain, povm: POVM, device: str) -> None:
+        self.chain, self.povm, self.device = chain, povm, device
+        self.coordinates = povm.site_coordinates(len(chain.tensors))
 
     @cached_property
     def state(self) -> PurifiedMPS:
-        return state_of(self.tensors)
+        return self.chain.state()
 
     def draw(self, count: int, rng: np.random.Generator, fixed: Mapping[int, int]) -> np.ndarray:
         """A fixed site is acted on by the root of its effect, then measured to no purpose."""
@@ -46,10 +46,10 @@ class ChainMachine:
         return np.ascontiguousarray(outcomes.T)
 
     def log_probabilities(self, state: np.ndarray) -> np.ndarray:
-        return self._scorer(state).log_probabilities(self.tensors, np.arange(state.shape[1]))
+        return self._scorer(state).log_probabilities(self.chain, np.arange(state.shape[1]))
 
     def energies(self, site: int, state: np.ndarray) -> np.ndarray:
-        parts = self._scorer(state).conditionals(self.tensors, np.arange(state.shape[1]))
+        parts = self._scorer(state).conditionals(self.chain, np.arange(state.shape[1]))
         chances = self.coordinates[site] @ np.hstack([part[site] for part in parts])
         chances /= chances.sum(axis=0).clip(_LEAST_PROBABILITY)
         return np.log(chances.clip(_LEAST_PROBABILITY)).astype(np.float32)

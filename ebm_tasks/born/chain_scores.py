@@ -1,18 +1,20 @@
 """How likely a chain of tensors finds shots, and which way that rises."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property, partial
 
 import numpy as np
 
+from ebm_tasks.born.chain_moves import Moves
+from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.kernels import chain_likelihood
 from ebm_tasks.kernels.chain_transfer import environments
 from ebm_tasks.kernels.lanes import BLOCK
-from ebm_tasks.pauli import MATRICES
 
 _ROWS_AT_A_TIME = 1024
-_RANK_ONE = 1e-4
+_RANK_ONE, _NO_RIVAL = 1e-4, -1e30
 _NO_GRADIENT, _NO_PULLS = np.empty((0,) * 5, np.complex64), np.empty((0,) * 4, np.float32)
 
 
@@ -49,41 +51,52 @@ class Scorer:
 
     def gradient(
         self,
-        tensors: np.ndarray,
+        chain: Chain,
+        log_norm: float,
         rows: np.ndarray,
         tied: bool,
-        moves: "Moves",
+        moves: Moves,
         rng: np.random.Generator,
-    ) -> np.ndarray:
-        """Of the mean of log Tr(M rho), with rho not normalised; over tied sites, only in sum."""
-        amplitudes, gradient = self.has_amplitudes(tensors.shape[3]), np.zeros_like(tensors)
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Of the mean log-probability at a fixed norm, right only in sum over tied sites; and the
+        chance that each shot came from the tensors, and not from the white noise."""
+        amplitudes, gradient = self._is_pure(chain), np.zeros_like(chain.tensors)
         effects = self._effects(rows, amplitudes, moves, rng)
-        self._likelihood(tensors, effects, amplitudes, len(rows), tied, gradient, _NO_PULLS)
-        return gradient / len(rows)
+        rivals = _rivals(chain, log_norm, effects, amplitudes)[: len(rows)]
+        logs = self._likelihood(
+            chain.tensors, effects, amplitudes, rivals, tied, gradient, _NO_PULLS
+        )
+        return gradient / len(rows), _shares(logs, rivals)
 
-    def log_probabilities(self, tensors: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        amplitudes = self.has_amplitudes(tensors.shape[3])
-        logs = [
-            self._likelihood(tensors, effects, amplitudes, count, False, _NO_GRADIENT, _NO_PULLS)
-            for count, effects in self._parts(rows, amplitudes)
-        ]
-        return np.concatenate([np.empty(0), *logs]) - environments(tensors.astype(complex))[3]
+    def log_probabilities(self, chain: Chain, rows: np.ndarray) -> np.ndarray:
+        amplitudes, log_norm = self._is_pure(chain), environments(chain.tensors)[3]
+        found = [np.empty(0)]
+        for count, effects in self._parts(rows, amplitudes):
+            rivals = _rivals(chain, log_norm, effects, amplitudes)[:count]
+            problem = chain.tensors, effects, amplitudes, rivals, False, _NO_GRADIENT, _NO_PULLS
+            found.append(np.logaddexp(self._likelihood(*problem), rivals))
+        return np.concatenate(found) + (math.log1p(-chain.white) - log_norm)
 
-    def conditionals(self, tensors: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    def conditionals(self, chain: Chain, rows: np.ndarray) -> Iterator[np.ndarray]:
         """(site, 4, row), part by part: (1, x, y, z) of each qubit given the other outcomes,
         divided by the chance of the site's own outcome."""
-        amplitudes = self.has_amplitudes(tensors.shape[3])
+        amplitudes, log_norm = self._is_pure(chain), environments(chain.tensors)[3]
         for count, effects in self._parts(rows, amplitudes):
-            pulls = np.zeros_like(effects)
-            self._likelihood(tensors, effects, amplitudes, count, False, _NO_GRADIENT, pulls)
+            rivals, pulls = _rivals(chain, log_norm, effects, amplitudes)[:count], 0 * effects
+            traces, alone = _half_traces(effects, amplitudes)[:, :count], rivals * 0 + _NO_RIVAL
+            problem = chain.tensors, effects, amplitudes, alone, False, _NO_GRADIENT, pulls
+            shares = _shares(self._likelihood(*problem), rivals)
             pulls = pulls.swapaxes(1, 2).reshape(len(pulls), 4, -1)[..., :count].astype(float)
             if amplitudes:
                 a, b, c, d = pulls.swapaxes(0, 1) / 2
-                up, down = a * a + b * b, c * c + d * d
-                pulls = np.stack(
-                    [up + down, 2 * (a * c + b * d), 2 * (b * c - a * d), up - down], 1
-                )
+                up, down, x, y = a * a + b * b, c * c + d * d, a * c + b * d, b * c - a * d
+                pulls = np.stack([up + down, 2 * x, 2 * y, up - down], axis=1)
+            pulls *= shares
+            pulls[:, 0] += (1 - shares) / traces
             yield pulls
+
+    def _is_pure(self, chain: Chain) -> bool:
+        return self.has_amplitudes(chain.tensors.shape[3])
 
     def _parts(self, rows: np.ndarray, amplitudes: bool) -> Iterator[tuple[int, np.ndarray]]:
         rng = np.random.default_rng(0)
@@ -92,37 +105,26 @@ class Scorer:
             yield len(part), self._effects(part, amplitudes, self.still, rng)
 
     def _effects(
-        self, rows: np.ndarray, amplitudes: bool, moves: "Moves", rng: np.random.Generator
+        self, rows: np.ndarray, amplitudes: bool, moves: Moves, rng: np.random.Generator
     ) -> np.ndarray:
         table = self.bras if amplitudes else self.coordinates
         drawn = moves.draw(-(-len(rows) // BLOCK), amplitudes, rng)
         return chain_likelihood.gather(table, self.frames, self.outcomes, rows, *drawn)
 
 
-class Moves:
-    """An invariance, with its rotations as 4 x 4 matrices on coordinates and on bras."""
-
-    def __init__(self, invariance: Invariance) -> None:
-        self.site_maps = invariance.site_maps.astype(np.intp)
-        self.count = len(invariance.site_maps) * len(invariance.rotations)
-        on_coordinates = np.tile(np.eye(4, dtype=np.float32), (len(invariance.rotations), 1, 1))
-        on_coordinates[:, 1:, 1:] = invariance.rotations
-        self.turns = on_coordinates, np.array(list(map(_on_bras, on_coordinates)), np.float32)
-
-    def draw(
-        self, count: int, amplitudes: bool, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        turns = self.turns[amplitudes]
-        picks = rng.integers(self.count, size=count)
-        return self.site_maps[picks // len(turns)], turns[picks % len(turns)]
+def _half_traces(effects: np.ndarray, amplitudes: bool) -> np.ndarray:
+    """(site, shot): the chance of each outcome on a maximally mixed qubit."""
+    halves = np.square(effects).sum(axis=2) / 2 if amplitudes else effects[:, :, 0].copy()
+    return halves.reshape(len(effects), -1)
 
 
-def _on_bras(turn: np.ndarray) -> np.ndarray:
-    """A rotation that mirrors is complex conjugation, followed by one that does not."""
-    sign = np.sign(np.linalg.det(turn))
-    images = np.tensordot((turn * [1, 1, sign, 1]).T, MATRICES, 1)
-    # With images U P U', the sum over P of image Q P is a multiple of U, for any Q.
-    unitary = max(np.einsum("pij,qjk,pkl->qil", images, MATRICES, MATRICES), key=np.linalg.norm)
-    matrix = unitary.conj() * np.sqrt(2) / np.linalg.norm(unitary)
-    real = np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
-    return real * [1, sign, 1, sign]
+def _rivals(chain: Chain, log_norm: float, effects: np.ndarray, amplitudes: bool) -> np.ndarray:
+    """The white noise's log-probability of each shot, on the scale of the tensors'."""
+    if not chain.white:
+        return np.full(effects.shape[1] * BLOCK, _NO_RIVAL, np.float32)
+    logs = np.log(_half_traces(effects, amplitudes)).sum(axis=0)
+    return logs + (log_norm + math.log(chain.white / (1 - chain.white)))
+
+
+def _shares(logs: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(np.minimum(rivals - logs, 700, dtype=float)))

@@ -1,9 +1,10 @@
 """Which chain suits the shots: pure or mixed, tied or free, and of what bond.
 
-Each kind of chain climbs a ladder of bonds. The cheapest next rung of any ladder goes first, and
-starts from the best fit so far that it can hold. Costs are modelled, so the outcome is the seed's.
+Each kind of chain climbs a ladder of bonds. Cheap rungs go first, and each starts from the best
+fit so far that it can hold. Costs are modelled, not timed, so that the seed fixes the outcome.
 """
 
+import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,13 +12,15 @@ import numpy as np
 
 from ebm_tasks.born import chain_tensors
 from ebm_tasks.born.chain_descent import Schedule, Trainer
-from ebm_tasks.born.chain_scores import Moves
+from ebm_tasks.born.chain_moves import Moves
+from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.learning.selection import clearly_positive
 
 _PURE_BONDS, _MIXED_BONDS = (2, 4, 6, 8, 12, 16, 24, 32), (2, 3, 4, 6, 8, 12)
 _LEAST_SITES_TO_TIE = 8
 _EPOCHS, _LEAST_VISITS, _MOST_VISITS = 4, 64_000, 500_000
-_LOG_ODDS_OF_MIXED = 4.0
+_LOG_ODDS_OF_MIXED, _LOG_ODDS_OF_GROWTH = 4.0, 1.0
+_FIRST_WHITE, _LEADERS_START, _CHEAP = 0.01, 4, 0.12
 _HOPELESS = 4
 """A ladder is left when it trails the best fit by so many times what its last rung gained."""
 
@@ -44,7 +47,7 @@ class Shape(NamedTuple):
 @dataclass(frozen=True)
 class Fit:
     shape: Shape
-    tensors: np.ndarray
+    chain: Chain
     scores: np.ndarray
     """The log-probability of each judging row."""
     parent: "Fit | None" = None
@@ -56,6 +59,10 @@ class Fit:
 
     def beats(self, other: "Fit", errors: float = 1.0) -> bool:
         return bool(clearly_positive(self.scores - other.scores, errors))
+
+
+def _best(fits: list[Fit]) -> Fit:
+    return max(fits, key=lambda fit: fit.score)
 
 
 def ladders(
@@ -79,6 +86,8 @@ class Search:
     rows: np.ndarray
     judges: np.ndarray
     effort: int
+    noisy: bool
+    """Whether white noise may be admixed."""
     fits: list[Fit] = field(default_factory=list)
 
     @property
@@ -86,55 +95,87 @@ class Search:
         usual = _EPOCHS * self.trainer.count(self.rows)
         return self.effort * min(max(usual, _LEAST_VISITS), _MOST_VISITS)
 
-    def climb(self, waiting: list[list[Shape]], seconds: float, moves: Moves, whole: bool) -> None:
-        """With `whole`, to the top of every ladder; otherwise while it pays and `seconds` last."""
-        misses = [0] * len(waiting)
-        while open_ladders := [k for k, ladder in enumerate(waiting) if ladder]:
-            which = min(open_ladders, key=lambda k: waiting[k][0].seconds_a_shot(self.trainer))
-            shape = waiting[which].pop(0)
-            seconds -= self.visits * shape.seconds_a_shot(self.trainer)
-            if seconds < 0 and shape.bond > 2 and not whole:
-                waiting[which] = []
-                continue
-            below = [fit for fit in self.fits if fit.shape[1:] == shape[1:]]
-            self.fits.append(fit := self._rung(shape, moves))
-            if below and not whole:
-                last, best = (max(fits, key=lambda f: f.score) for fits in (below, self.fits))
-                misses[which] = 0 if fit.beats(last) else misses[which] + 1
-                trails = best.score - fit.score > _HOPELESS * (fit.score - last.score)
-                is_lost = trails and best is not last and best.beats(fit, 3) and best.beats(last, 3)
-                if is_lost or misses[which] > self.effort:
-                    waiting[which] = []
+    def climb(self, ladders: list[list[Shape]], seconds: float, moves: Moves) -> None:
+        """While it pays and `seconds` last; if they are infinite, to the top of every ladder."""
+        waiting, allowed = [list(ladder) for ladder in ladders if ladder], seconds
+        while waiting:
+            ladder = min(waiting, key=lambda ladder: self._delay(ladder[0]))
+            shape = ladder.pop(0)
+            cost = self.visits * shape.seconds_a_shot(self.trainer)
+            is_due = math.isinf(seconds) or shape.bond <= 2
+            if is_due or (cost < seconds and self._may_pay(shape, cost / allowed)):
+                self.fits.append(self._rung(shape, moves))
+                seconds -= cost
+            else:
+                ladder.clear()
+            waiting = list(filter(None, waiting))
 
     def chosen(self) -> Fit:
         """The smallest, unless a larger one is clearly better. Tied chains grow at little risk."""
-        chosen, *others = sorted(self.fits, key=lambda fit: fit.shape.size(len(fit.tensors)))
+        chosen, *others = sorted(self.fits, key=lambda fit: fit.shape.size(len(fit.chain.tensors)))
         for fit in others:
+            odds = (fit.scores - chosen.scores).sum()
             if fit.shape.ancilla > chosen.shape.ancilla:
                 # A few shots that a pure state rules out are proof, yet barely a standard error.
-                odds = (fit.scores - chosen.scores).sum()
                 is_better = odds > _LOG_ODDS_OF_MIXED and fit.beats(chosen, 0.5)
+            elif fit.shape.tied and chosen.shape.tied:
+                is_better = odds > _LOG_ODDS_OF_GROWTH
             else:
-                is_better = fit.beats(chosen, 0 if fit.shape.tied and chosen.shape.tied else 1)
+                is_better = fit.beats(chosen)
             chosen = fit if is_better else chosen
         return chosen
 
     def with_symmetry(self, fit: Fit, moves: Moves) -> Fit:
         """The fit trained on moved shots, if the judges like it no less."""
-        schedule = Schedule.annealed(self.trainer.count(self.rows), self.visits)
-        tensors = self.trainer.descend(fit.tensors, self.rows, schedule, fit.shape.tied, moves)
-        moved = Fit(fit.shape, tensors, self.scores(tensors), fit, True)
+        moved = self._annealed(fit.shape, fit.chain, fit, moves)
         self.fits.append(moved)
         return fit if fit.beats(moved, 0.5) else moved
 
-    def scores(self, tensors: np.ndarray) -> np.ndarray:
-        return self.trainer.scorer.log_probabilities(tensors, self.judges)
+    def below(self, shape: Shape) -> list[Fit]:
+        """The rungs of its ladder that are done."""
+        return [fit for fit in self.fits if fit.shape[1:] == shape[1:]]
+
+    def _delay(self, shape: Shape) -> float:
+        """All first rungs go first, and a leader that still gains has a start on the others."""
+        below, seconds = self.below(shape), shape.seconds_a_shot(self.trainer)
+        if not below:
+            return seconds - 1
+        return seconds / (_LEADERS_START if below[-1] is _best(self.fits) else 1)
+
+    def _may_pay(self, shape: Shape, share_of_budget: float) -> bool:
+        """A ladder ends after a rung that gains nothing; after two, where rungs are cheap."""
+        below, best = self.below(shape), _best(self.fits)
+        if len(below) < 2:
+            return True
+        gains = [below[k].beats(_best(below[:k])) for k in range(1, len(below))]
+        patience = self.effort + (share_of_budget < _CHEAP)
+        last, before = below[-1], _best(below[:-1])
+        trails = best.score - last.score > _HOPELESS * (last.score - before.score)
+        is_lost = trails and best.beats(_best(below), 3)
+        return not is_lost and (len(gains) < patience or any(gains[-patience:]))
 
     def _rung(self, shape: Shape, moves: Moves) -> Fit:
+        """The first rung also starts afresh, since another kind of chain may mislead it."""
         held = [fit for fit in self.fits if shape.holds(fit.shape)]
-        parent, n = max(held, key=lambda f: f.score, default=None), len(moves.site_maps[0])
-        start = parent.tensors if parent else chain_tensors.blank(n, shape.ancilla)
-        tensors = chain_tensors.grown(start, *shape, self.trainer.rng)
+        parents = [_best(held)] if held else []
+        is_first, n, tries = shape.bond <= 2, len(moves.site_maps[0]), []
+        for parent in [*parents, *[None] * is_first]:
+            tensors, white = (
+                parent.chain if parent else Chain(chain_tensors.blank(n, shape.ancilla))
+            )
+            tensors = chain_tensors.grown(tensors, *shape, self.trainer.rng)
+            # Noise would take all the shots from tensors that know nothing yet.
+            white = max(white, _FIRST_WHITE) if self.noisy and not is_first else 0.0
+            tries.append(self._annealed(shape, Chain(tensors, white), parent, moves))
+        return _best(tries)
+
+    def _annealed(self, shape: Shape, start: Chain, parent: Fit | None, moves: Moves) -> Fit:
+        """White noise is kept only where the judges miss it."""
         schedule = Schedule.annealed(self.trainer.count(self.rows), self.visits)
-        tensors = self.trainer.descend(tensors, self.rows, schedule, shape.tied, moves)
-        return Fit(shape, tensors, self.scores(tensors), parent, moves.count > 1)
+        chain = self.trainer.descend(start, self.rows, schedule, shape.tied, moves)
+        scores = self.trainer.scorer.log_probabilities(chain, self.judges)
+        if chain.white:
+            clean = self.trainer.scorer.log_probabilities(Chain(chain.tensors), self.judges)
+            if (scores - clean).sum() < _LOG_ODDS_OF_MIXED:
+                chain, scores = Chain(chain.tensors), clean
+        return Fit(shape, chain, scores, parent, moves.count > 1)

@@ -1,14 +1,52 @@
-"""A chain under training: one array (site, left, spin, ancilla, right) in single precision.
+"""A chain under training: its tensors as one array in single precision.
 
-Its outer bonds use only their first index. In a tied chain, all sites but the two ends are equal.
+The outer bonds use only their first index. In a tied chain, all sites but the two ends are equal.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ebm_tasks.kernels.chain_transfer import environments
+from ebm_tasks.record import Record
 from ebm_tasks.states import PurifiedMPS
 
 _NOISE = 0.2
+
+
+class Chain(NamedTuple):
+    tensors: np.ndarray
+    """(site, left, spin, ancilla, right)"""
+    white: float = 0.0
+    """The weight of an admixed maximally mixed state. With it, hardware's entangled states are
+    held by pure tensors, which cost far less than purified ones."""
+
+    def to_record(self) -> Record:
+        record = Record().add("chain", "site left_bond spin ancilla right_bond", self.tensors)
+        return record.add("white_noise", "admixture", np.array([self.white]))
+
+    @classmethod
+    def from_record(cls, record: Record) -> "Chain":
+        return cls(np.array(record["chain"], np.complex64), float(record["white_noise"][0]))
+
+    def state(self) -> PurifiedMPS:
+        is_real = not self.tensors.imag.any()
+        tensors = self.tensors.real.astype(float) if is_real else self.tensors.astype(complex)
+        n, bond, _, ancilla, _ = tensors.shape
+        ends = np.eye(bond)[[0, 0]]
+        if self.white:
+            # The noise takes one more index of each bond, and is marked by the first ancilla.
+            tensors *= np.exp(-environments(tensors.astype(complex))[3] / n / 2)
+            tensors = np.pad(tensors, [(0, 0), (0, 1), (0, 0), (0, int(ancilla == 1)), (0, 1)])
+            tensors[:, -1, :, :2, -1] = np.eye(2) / np.sqrt(2)
+            ends = np.c_[ends, np.ones(2)]
+            ends[0] *= np.sqrt([1 - self.white] * bond + [self.white])
+        chain = list(tensors)
+        chain[-1] = chain[-1] @ ends[1, :, None]
+        chain[0] = ends[0, :, None, None, None] * chain[0]
+        if self.white:
+            chain[0] = np.concatenate([chain[0][:1], chain[0][-1:, :, :2]], axis=2)
+        return PurifiedMPS.from_tensors([chain[0][:1], *chain[1:]], "learned")
 
 
 def blank(n_sites: int, ancilla: int) -> np.ndarray:
@@ -61,10 +99,3 @@ def pooled(values: np.ndarray) -> np.ndarray:
     """Give all sites but the ends their mean, in place."""
     values[1:-1] = values[1:-1].sum(axis=0) / (len(values) - 2)
     return values
-
-
-def state_of(tensors: np.ndarray) -> PurifiedMPS:
-    chain = list(tensors.astype(complex) if tensors.imag.any() else tensors.real.astype(float))
-    chain[0] = chain[0][:1]
-    chain[-1] = chain[-1][..., :1]
-    return PurifiedMPS.from_tensors(chain, "learned")

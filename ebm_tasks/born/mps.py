@@ -8,8 +8,10 @@ from ebm_tasks import seeds, symmetry
 from ebm_tasks.born import chain_fits
 from ebm_tasks.born.chain_descent import Trainer
 from ebm_tasks.born.chain_machine import ChainMachine
-from ebm_tasks.born.chain_scores import Moves, is_rank_one
+from ebm_tasks.born.chain_moves import Moves
+from ebm_tasks.born.chain_scores import is_rank_one
 from ebm_tasks.born.chain_search import Fit, Shape
+from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.errors import InputError
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.lattice import Lattice
@@ -19,7 +21,6 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.mps import MpsSpec
 
-_AXES = "site left_bond spin ancilla right_bond"
 _MOST_NUMBERS = 2**28  # carried along the chain by one batch
 _ROWS_FOR_CURVE = 2048
 
@@ -59,12 +60,11 @@ def refit(
     facts, moves = model.attrs["learning"], Moves(Invariance.from_record(model))
     trainer = Trainer(shots, device, seeds.stream(seed, "mps", "refit", int(rows.sum())))
     shape = Shape(facts["bond"], facts["ancilla"], facts["tied"])
-    tensors = chain_fits.settled(trainer, np.array(model["chain"]), shape, rows, moves, 1)
-    return Record().add("chain", _AXES, tensors)
+    return chain_fits.settled(trainer, Chain.from_record(model), shape, rows, moves, 1).to_record()
 
 
 def load(model: Record, device: str) -> ChainMachine:
-    return ChainMachine(model["chain"], POVM.from_record(model), device)
+    return ChainMachine(Chain.from_record(model), POVM.from_record(model), device)
 
 
 def _fit(
@@ -76,10 +76,10 @@ def _fit(
     else:
         fit = chain_fits.as_specified(trainer, shots, spec, seed, moves)
     rows, held_out = split(shots, seed)
-    facts = fit.shape._asdict() | {"symmetric": fit.symmetric}
-    record = Record({"learning": facts}).add("chain", _AXES, fit.tensors) | shots.povm.to_record()
+    facts = fit.shape._asdict() | {"white_noise": fit.chain.white, "symmetric": fit.symmetric}
+    record = Record({"learning": facts}) | fit.chain.to_record() | shots.povm.to_record()
     record |= (invariance if fit.symmetric else Invariance.trivial(shots.n_sites)).to_record()
-    parts = trainer.scorer.conditionals(fit.tensors, held_out)
+    parts = trainer.scorer.conditionals(fit.chain, held_out)
     losses = np.concatenate([np.empty(0), *(np.log(p[:, 0].clip(1)).mean(axis=0) for p in parts)])
     record.add("held_out_losses", "held_out_shot", losses.astype(np.float32))
     return record.add("shared_loss", "shared_epoch split", _curve(trainer, fit, rows, held_out))
@@ -93,8 +93,10 @@ def _curve(trainer: Trainer, fit: Fit | None, rows: np.ndarray, held_out: np.nda
     )
     curve = []
     while fit:
-        logs = (trainer.scorer.log_probabilities(fit.tensors, part) for part in splits)
-        curve.append([-part.mean() / len(fit.tensors) if len(part) else np.nan for part in logs])
+        logs = (trainer.scorer.log_probabilities(fit.chain, part) for part in splits)
+        curve.append(
+            [-part.mean() / len(fit.chain.tensors) if len(part) else np.nan for part in logs]
+        )
         fit = fit.parent
     return np.array(curve[::-1])
 

@@ -6,9 +6,10 @@ from ebm_tasks.kernels import chain_rows, chain_transfer
 from ebm_tasks.kernels.chain_rows import add_to_row, aligned, expand, set_row
 from ebm_tasks.kernels.lanes import BLOCK, LANES
 from ebm_tasks.kernels.products import add_outer_sums, look_up, multiply
-from ebm_tasks.kernels.vector_math import bare_kernel, f32, kernel, log
+from ebm_tasks.kernels.vector_math import bare_kernel, exp, f32, kernel, log
 
 TINY = 1e-30
+_MOST_LOG_ODDS = 25  # keeps slopes from becoming subnormal numbers, which are slow
 
 
 @kernel
@@ -47,15 +48,15 @@ def likelihood(
     tensors: np.ndarray,
     effects: np.ndarray,
     amplitudes: bool,
-    count: int,
+    rivals: np.ndarray,
     tied: bool,
     gradient: np.ndarray,
     pulls: np.ndarray,
 ) -> np.ndarray:
-    """log Tr(M rho) of each of the first `count` shots, for rho not normalised.
+    """log Tr(M rho) of each shot, for rho not normalised. `effects` is overwritten.
 
-    Unless empty, `gradient` and `pulls` (zeros) get the slopes of their sum along `tensors` and
-    `effects`, which is overwritten. If `tied`, site 1 stands for all sites but the ends.
+    Unless empty, `gradient` and `pulls` (zeros) get the slopes along `tensors` and `effects` of the
+    sum of log(Tr(M rho) + exp(rivals)). If `tied`, site 1 stands for all sites but the ends.
     """
     n, blocks, bond = effects.shape[0], effects.shape[1], tensors.shape[1]
     width, terms, power = (2 * bond, 2, f32(2)) if amplitudes else (bond * bond, 4, f32(1))
@@ -72,13 +73,16 @@ def likelihood(
             chain_transfer.fill_matrix(tensors[site], amplitudes, matrix)
         before, after = vectors[site % keep], vectors[(site + 1) % keep]
         _forward(matrix, effects[site], amplitudes, before, factors[site:], expanded, after, logs)
+    logs = logs[: len(rivals)] * (power / 2)
     if keep == 1:
-        return logs[:count] * (power / 2)
+        return logs
 
     # The last vector holds the amplitude or the probability alone.
     upstream, picks = vectors[n], np.arange(terms * width)
-    upstream *= factors[n] * factors[n] * power
-    upstream[-1, :, count - (blocks - 1) * BLOCK :] = 0
+    shares = np.zeros(blocks * BLOCK, f32)
+    for shot in range(len(rivals)):
+        shares[shot] = power / (1 + exp(min(rivals[shot] - logs[shot], f32(_MOST_LOG_ODDS))))
+    upstream *= factors[n] * factors[n] * shares.reshape(blocks, 1, BLOCK)
     sums = aligned(matrices[0].size * LANES if len(gradient) else 0).reshape(-1, len(picks) * LANES)
     sums[:], slopes = 0, np.empty_like(matrices[0])
     for site in range(n - 1, -1, -1):
@@ -95,7 +99,7 @@ def likelihood(
         if len(gradient) and (not site or which[site] != which[site - 1]):
             _drain(sums.ravel(), slopes.ravel())
             chain_transfer.pull_slopes(slopes, tensors[site], amplitudes, gradient[site])
-    return logs[:count] * (power / 2)
+    return logs
 
 
 @bare_kernel

@@ -10,7 +10,7 @@ def likelihood(
     tensors: np.ndarray,
     effects: np.ndarray,
     amplitudes: bool,
-    count: int,
+    rivals: np.ndarray,
     tied: bool,
     gradient: np.ndarray,
     pulls: np.ndarray,
@@ -19,7 +19,7 @@ def likelihood(
     """Tied sites each keep their own gradient, whose sum is the same."""
     chain = torch.tensor(tensors, device=device, requires_grad=bool(len(gradient)))
     seen = torch.tensor(effects, device=device, requires_grad=bool(len(pulls)))
-    numbers, bond = seen.transpose(2, 3).flatten(1, 2)[:, :count], tensors.shape[1]
+    numbers, bond = seen.transpose(2, 3).flatten(1, 2)[:, : len(rivals)], tensors.shape[1]
     if amplitudes:
         operators = torch.complex(numbers[..., ::2], numbers[..., 1::2])
         matrices = chain[:, :, :, 0].transpose(1, 2).flatten(1, 2)
@@ -29,13 +29,13 @@ def likelihood(
         matrices = torch.einsum("nksar,nmtaq->nstkmrq", chain, chain.conj())
         matrices = matrices.reshape(len(chain), -1, bond**2)
     edge = torch.eye(1, matrices.shape[2], dtype=chain.dtype, device=device)
-    logs = torch.zeros(count, device=device)
+    logs = torch.zeros(len(rivals), device=device)
     for operator, matrix in zip(operators, matrices, strict=True):
         edge = (operator[:, :, None] * edge[:, None]).flatten(1) @ matrix
         square = torch.view_as_real(edge).square().sum((1, 2)) + TINY
         edge, logs = edge * square.rsqrt()[:, None], logs + square.log() / (1 if amplitudes else 2)
     if logs.requires_grad:
-        logs.sum().backward()
+        logs.logaddexp(torch.tensor(rivals, device=device)).sum().backward()
     for source, target in (chain, gradient), (seen, pulls):
         if source.grad is not None:
             target[:] = source.grad.resolve_conj().cpu().numpy()
