@@ -32,9 +32,12 @@ _TIE = 1.0
 
 def fit_candidate(shots: Shots, seed: int, device: str, name: str, survey: Record) -> Record:
     """An empty record where the candidate does not suit the shots."""
+    is_exact = shots.probabilities is not None
+    if name == "deep" and not is_exact and len(working_lattice(shots).shape) == 1:
+        return Record()  # pure states on a line are the MPS's
     if name in _NET.candidates:
         return bloch.fit_shared(shots, _NET, seed, device, name)
-    if shots.probabilities is not None:
+    if is_exact:
         return Record()
     if name == "mps":
         return mps.search(shots, seed, device, Invariance.from_record(survey))
@@ -85,11 +88,14 @@ class Contest:
         self._finish: dict[str, Callable[[], Record]] = {}
 
     def enter_net(self, name: str, model: Record) -> None:
+        def linked(rows: np.ndarray) -> Record:
+            found = links.fit(self.shots, self.seed, self.device, model | self.survey, rows)
+            model.attrs["learning"]["links"] = bool(found.arrays)
+            return families.described(model | found, _NET)
+
         rows, held_out = selection.split(self.shots, self.seed)
-        model |= links.fit(self.shots, self.seed, self.device, model | self.survey, rows)
-        model.attrs["learning"]["links"] = "link_rows" in model.arrays
-        self.losses[name] = bloch.losses(self.shots, self.device, model, held_out)
-        self._finish[name] = lambda: families.described(model, _NET)
+        self.losses[name] = bloch.losses(self.shots, self.device, linked(rows), held_out)
+        self._finish[name] = lambda: linked(np.arange(len(self.shots)))
 
     def enter_mps(self, name: str, fit: Record) -> None:
         def finish() -> Record:

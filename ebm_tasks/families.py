@@ -13,13 +13,14 @@ from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs.models import REFITS, EnergySpec, ModelSpec
+from ebm_tasks.specs.models import REFITS, EnergySpec, ModelSpec, NetSpec, PolynomialSpec
 from ebm_tasks.specs.runs import MIN_SHOTS, LearnSpec
 
 if TYPE_CHECKING:
     from ebm_tasks.energies.protocol import Family
 
 _REFIT = "refit_"
+_SHOTS_FOR_FULL_STRIDE = 40_000
 
 
 def family(spec: ModelSpec) -> "Family":
@@ -53,15 +54,26 @@ def described(model: Record, spec: ModelSpec) -> Record:
     return model | Record({"family": spec.model_dump(mode="json") | {"family": name_of(spec)}})
 
 
-def with_refits(model: Record, refits: Sequence[Record]) -> Record:
-    stacks = Record()
+def with_refits(model: Record, refits: Sequence[Record], n_shots: float) -> Record:
+    """Stack the refits. Few shots scatter them so widely that their mean would suffer, so weights
+    are then drawn in to `refit_stride` of their distance from it."""
+    model = model.without()
     for name, axes in refits[0].axes.items() if refits else ():
-        stacks.add(_REFIT + name, " ".join(["refit", *axes]), np.stack([r[name] for r in refits]))
-    return model | stacks
+        model.add(_REFIT + name, " ".join(["refit", *axes]), np.stack([r[name] for r in refits]))
+    stride = 1.0
+    if isinstance(Fitted(model).spec, NetSpec | PolynomialSpec):
+        stride = float(np.clip(np.sqrt(n_shots / _SHOTS_FOR_FULL_STRIDE), 0.3, 1))
+        for name in _refitted(model):
+            model.arrays[name] = stride * model[name] + (1 - stride) * model[name].mean(axis=0)
+    return model | Record({"refit_stride": stride})
 
 
 def without_refits(model: Record) -> Record:
-    return model.without(*(name for name in model.arrays if name.startswith(_REFIT)))
+    return model.without(*_refitted(model))
+
+
+def _refitted(model: Record) -> list[str]:
+    return [name for name in model.arrays if name.startswith(_REFIT)]
 
 
 class Fitted:
@@ -70,7 +82,7 @@ class Fitted:
     def __init__(self, record: Record, device: str = "cpu") -> None:
         self.record, self.device = record, device
         self.spec = LearnSpec.model_validate({"model": record.attrs["family"]}).model
-        self._refitted = [name for name in record.arrays if name.startswith(_REFIT)]
+        self._refitted = _refitted(record)
         self._refits: dict[int, Any] = {}
 
     @property

@@ -161,14 +161,13 @@ def collect_model(workspace: Workspace) -> Record:
     """The model carries its shots: they start its chains and check its answers."""
     spec = workspace.spec
     model = workspace.read(COMBINED) if workspace.has(COMBINED) else combine(workspace)
-    refits = [workspace.read(refit_name(index)) for index in range(refit_count(spec))]
-    model = (
-        families.with_refits(model, refits)
-        if spec.sampling.refits
-        else families.without_refits(model)
-    )
+    shots, refits = workspace.read(SHOTS), map(refit_name, range(refit_count(spec)))
+    if spec.sampling.refits:
+        model = families.with_refits(model, [*map(workspace.read, refits)], len(shots["outcomes"]))
+    else:
+        model = families.without_refits(model)
     settings = spec.model_dump(mode="json", include={"seed", "model", "sampling"})
-    return workspace.read(SHOTS) | model | Record({"spec": settings})
+    return shots | model | Record({"spec": settings})
 
 
 def run_chain(workspace: Workspace, index: int, device: str = "cpu") -> Record:

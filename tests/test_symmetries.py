@@ -36,7 +36,7 @@ def lopsided(lattice, povm):
         len(et.POVM.named(povm)),
     )
     steps = [rng.choice(q, 600, p=rng.dirichlet([2] * q)) for _ in range(n)]
-    return et.Shots(np.cumsum(steps, axis=0).T % q, povm, lattice)
+    return et.Shots(np.cumsum(steps, axis=0).T % q, povm, lattice, groups=np.arange(600))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,8 @@ def test_symmetries_of_the_state_keep_the_answers_with_one_fit(family):
     model = et.learn(shots, family=family, symmetries=names)
     assert model.total_variation(exact).distance < 0.015
     tasks = [task.name for wave in pipeline.learning(model.spec, 5).waves for task in wave]
-    assert tasks == ["shared fit", "collect model"]
+    assert [name for name in tasks if "fit " in name and "refit" not in name] == []
+    assert tasks[0] == "shared fit"
 
 
 @pytest.mark.parametrize(

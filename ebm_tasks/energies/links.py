@@ -39,14 +39,17 @@ def fit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -
         if shares.max() < 0.3 and not links.any():
             return Record()
         links = orbits.mean(shares * free)
-    return regression.arrays(links).add("link_shares", "observable", shares)
+    record = regression.arrays(links).add("link_shares", "observable", shares)
+    return record.add("free_links", "observable", free)
 
 
 def refit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -> Record:
+    """A link that keeps a share of its estimate is uncertain by that share of its variance."""
     regression = _Regression(shots, seed, device, model, rows)
-    links = model["link_rows"]
+    links, reach = model["link_rows"], np.sqrt(model["link_shares"])
     for _ in range(_STEPS // 2):
-        links = regression.orbits.mean(model["link_shares"] * regression.free_links(links)[0])
+        change = regression.free_links(links)[0] - model["free_links"]
+        links = model["link_rows"] + regression.orbits.mean(reach * change)
     return regression.arrays(links)
 
 

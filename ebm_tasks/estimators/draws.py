@@ -18,6 +18,10 @@ from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import REFITS
 
 
+_STUDENT = (REFITS - 1) / (REFITS - 3)
+"""The variance of Student's t: a scatter of so few refits is itself uncertain."""
+
+
 class Own(NamedTuple):
     """Of one quantity, or arrays of several."""
 
@@ -111,7 +115,8 @@ class Draws:
         shot_variance = chain_variance * (np.nan if self.fitted.shots.probabilities is None else 0)
         if self.fitted.has_refits and len(values) % REFITS == 0:
             by_refit = values.reshape(-1, REFITS, *values.shape[1:]).mean(axis=0)
-            shot_variance = by_refit.var(axis=0) - (REFITS - 1) * chain_variance
+            scatter = by_refit.var(axis=0) - (REFITS - 1) * chain_variance
+            shot_variance = _STUDENT * scatter / self.fitted.record.attrs["refit_stride"] ** 2
         return Own(values.mean(axis=0), shot_variance, chain_variance)
 
 

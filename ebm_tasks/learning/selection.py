@@ -56,7 +56,7 @@ def clearly_positive(differences: np.ndarray, errors: float) -> np.ndarray:
 def choose(fits: Sequence[Record]) -> Record:
     """The first fit, unless a later one is clearly better. With no shots held out, the last."""
     chosen = fits[0]
-    for fit in fits[1:]:
+    for fit in (fit for fit in fits[1:] if fit.arrays):
         gains = chosen["held_out_losses"] - fit["held_out_losses"]
         if not len(gains) or clearly_positive(gains, _BETTER_BY):
             chosen = fit
