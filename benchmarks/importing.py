@@ -20,12 +20,14 @@ FORMS = {
     "csv": {"povm": "tetrahedral"},
     "spins": {"povm": "computational"},
     "tokens": {"povm": "pauli"},
+    "repeated": {"povm": "pauli"},
     "strings": {"povm": "pauli", "bit_order": "right"},
 }
 CELLS = {
     "csv": ["0,", "1,", "2,", "3,"],
     "spins": ["1 ", "-1 "],
     "tokens": ["Z+,", "Z-,", "X+,", "X-,", "Y+,", "Y-,"],
+    "repeated": ["Z 1 ", "Z -1 ", "X 1 ", "X -1 ", "Y 1 ", "Y -1 "],
     "strings": ["0", "1"],
     "bases": ["X", "Y", "Z"],
 }
@@ -41,6 +43,8 @@ def write(path: Path, form: str, n_shots: int, n_sites: int) -> None:
             block = rng.integers(
                 len(cells), size=(min(BLOCK, n_shots - start), n_sites), dtype="u1"
             )
+            if form == "repeated":  # 100 shots a setting
+                block = block[::100].repeat(100, axis=0)[: len(block)] // 2 * 2 + block % 2
             if form != "npy":
                 block = np.array(cells, "S")[block].view(np.uint8)
                 block = np.column_stack([block, np.full(len(block), ord("\n"), np.uint8)])

@@ -221,6 +221,8 @@ BITS = [[0, 0, 1]] * 3 + [[0, 1, 1]] * 2 + [[1, 1, 0]]
         ("3 001\n2 011\n1 110\n0 111", {}),
         ('"Outcome","Frequency"\n"0 01",3\n"0 11",2\n"1 10",1\n', {}),
         ("bitstring;probability;count\n001;0,5;3\n011;0,33;2\n110;0,17;1\n", {}),
+        ("110,1\n011,2\n001,3\n", {}),
+        ("3.0e+00 0 0 1\n2.0e+00 0 1 1\n1.0e+00 1 1 0\n", {}),
         ("001: 3\n011: 2\n110: 1\n", {}),
         ("|001>\t3\n|011>\t2\n|110>\t1\n", {}),
         (",0,1\n0,001,3\n1,011,2\n2,110,1\n", {}),
@@ -249,6 +251,8 @@ def test_counts_as_people_save_them(tmp_path, text, options):
     ("text", "options", "cause"),
     [
         ("0101\n1100\n011\n0000\n", {}, "line 3, column 1 holds '011', of 3 sites"),
+        ("bits,count\n01,\n10,\n", {}, "line 2, column 2 holds '', which is not a count"),
+        ("01,5\n10,6\nTotal,11\n", {}, "line 3, column 1 holds 'Total'"),
         ("0101\n1100\n0121\n", {}, "line 3, column 1 holds 2"),
         ("1101\n1.1E+11\n101\n", {"lattice": "chain:12"}, "spreadsheet"),
         (f"{'1' * 15}00000\n{'1' * 15}0000\n", {"lattice": "chain:20"}, "first 15 digits"),
@@ -327,6 +331,7 @@ def test_unitaries_and_readout_survive_files_and_stores(tmp_path):
         "0.01 0.02\n0 0.05\n0.03 0.1\n",
         "Calibration\n\nqubit;p(1|0);p(0|1)\r\n1;0;0,05\r\n0;0,01;0,02\r\n2;0,03;0,1\r\n",
         "Qubit,Prob meas0 prep1,Prob meas1 prep0\nQ0,2%,1%\nQ1,5%,0%\nQ2,10%,3%\n",
+        "1->0,0->1,site,note\n0.02,0.01,0.0,good\n0.05,0,1.0,\n0.1,0.03,2.0,poor\n",
         "[[0.01, 0.02], [0, 0.05], [0.03, 0.1]]",
     ],
 )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from unicodedata import normalize
 
 import numpy as np
 
@@ -29,12 +30,14 @@ _STRING = re.compile(r"[\d?]+|[XYZ?]+|0X[\dA-F]+|0B[01]+")
 
 
 def bare(cell: str) -> str:
-    return cell.strip().strip("\ufeff\"',;:[]() ").replace("\N{MINUS SIGN}", "-")
+    text = normalize("NFKC", cell).strip()
+    text = f"-{text[1:-1]}" if re.fullmatch(r"\(1[.,]?0*\)", text) else text  # as accountants do
+    return text.strip("\ufeff\"',;:[]() ").replace("\N{MINUS SIGN}", "-")
 
 
 def joined(cell: str) -> str:
     """A string of bits or of bases, without the marks around it and between its registers."""
-    return _MARKS.sub("", cell).upper()
+    return _MARKS.sub("", normalize("NFKC", cell)).upper()
 
 
 def number_in(cell: str) -> float | None:
@@ -89,10 +92,10 @@ def count_of(cell: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise ValueError(f"holds the count {text}, which may be thousands or decimals.")
     if number is None or text.upper() in _WORDS or not 0 <= number < 2**40 or number % 1:
-        raise ValueError(
-            f"holds {text[:40]!r}, which is not a count. Error bars need whole numbers of shots, "
-            "not probabilities."
+        advice = " Error bars need whole numbers of shots, not probabilities." * bool(
+            number and 0 < number % 1
         )
+        raise ValueError(f"holds {text[:40]!r}, which is not a count.{advice}")
     return int(number)
 
 
@@ -127,9 +130,9 @@ class Alphabet:
         if _ROUNDED.fullmatch(text):
             raise ValueError(f"holds {bare(cell)}: a spreadsheet has rounded this bit string.")
         codes = text.encode("ascii", "replace").translate(self.characters)
-        if NO_CODE in codes or not text.isascii():
-            self.code(text[codes.index(NO_CODE)] if NO_CODE in codes else text)
-            raise ValueError(f"holds {bare(cell)[:70]!r}, which is not a string of outcomes.")
+        if NO_CODE in codes:
+            self.code(text[0] if text.isdecimal() else cell)  # It may have a better reason.
+            raise ValueError(f"holds {bare(cell)[:70]!r}, which has a stray character.")
         if len(codes) > length or (len(codes) < length and not padded):
             raise ValueError(
                 f"holds {bare(cell)[:70]!r}, of {len(codes)} sites in place of {length}."

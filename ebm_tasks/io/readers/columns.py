@@ -78,10 +78,16 @@ class Roles:
         asides: list[int] = []
         for column, cells in left.items():
             redundant = _BASIS.fullmatch(names[column]) and (bases or hints.n_outcomes == 6)
-            if column not in numbers and (
-                (redundant and len(left) > 1 and not hints.of_bases)
-                or _is_aside(names[column] if header else None, cells, bool(numbers), hints)
-                or (column == len(asides) and not any(cells))
+            # A few counts may rise one by one, as an index does.
+            may_count = len(cells) < 20 and (column in by_name or column == len(names) - 1)
+            if (
+                column not in numbers
+                and not (may_count and _counts_up(cells, 0))
+                and (
+                    (redundant and len(left) > 1 and not hints.of_bases)
+                    or _is_aside(names[column] if header else None, cells, bool(numbers), hints)
+                    or (column == len(asides) and not any(cells))
+                )
             ):
                 asides.append(column)
         kept = {column: cells for column, cells in left.items() if column not in asides}

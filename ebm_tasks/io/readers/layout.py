@@ -78,11 +78,14 @@ def _has_pairs(cells: list[str]) -> bool:
     return all(bare(cell).upper() in ("X", "Y", "Z") for cell in cells[::2])
 
 
-def _readable_lines(lines: list[str], separator: str | None) -> tuple[int, int]:
-    """Ranks separators: by the lines that they split into numbers, then by the cells that are."""
+def _readable_lines(lines: list[str], separator: str | None) -> tuple[int, int, bool]:
+    """Ranks separators: by the lines that they split into data, then by the cells that are."""
     rows = [cells for line in lines if len(cells := split(line[:2000], separator)) > 1]
     shares = [_data_cells(cells) / len(cells) for cells in rows]
-    return sum(share >= 0.5 for share in shares) * 2 > len(shares), round(sum(shares))
+    ends_lines = (
+        separator is not None and bool(lines) and lines[-1].rstrip("\n").endswith(separator)
+    )
+    return sum(share >= 0.5 for share in shares) * 2 > len(shares), round(sum(shares)), ends_lines
 
 
 def _data_cells(cells: list[str]) -> int:
@@ -116,9 +119,14 @@ def _header(above: list[str], separator: str | None, width: int) -> list[str]:
         names = [bare(cell).lower() for cell in split(line.lstrip("#% "), separator)]
         if len(names) == width - 1 and len(_numbered(names)) == len(names) > 0:
             names.insert(0, "")  # R and pandas may leave the index without a name
-        if len(names) == width or (len(names) > width and _numbered(names)):
+        if len(names) == width or (len(names) > width and _has_more(names, line)):
             candidates.append(names)
     return next(filter(_numbered, candidates), candidates[0] if candidates else [])
+
+
+def _has_more(names: list[str], line: str) -> bool:
+    """Whether these are the names of more columns than the rows fill."""
+    return bool(_numbered(names) or (COUNT_NAME.fullmatch(names[-1]) and " " not in line))
 
 
 def _numbered(names: list[str]) -> dict[int, int]:

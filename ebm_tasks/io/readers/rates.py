@@ -10,13 +10,14 @@ import numpy as np
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers import counts, layout
 from ebm_tasks.io.readers.cells import bare, number_in
+from ebm_tasks.io.readers.columns import ASIDE
 from ebm_tasks.io.readers.containers import contents
 from ebm_tasks.io.readers.streams import File
 
 _MAX_BYTES = 2**20
 _DOWN = re.compile(r"1\s*(->|→|_?to_?)\s*0|0\s*(\||_?given_?)\s*1|meas0.?prep1", re.I)
 _UP = re.compile(r"0\s*(->|→|_?to_?)\s*1|1\s*(\||_?given_?)\s*0|meas1.?prep0", re.I)
-_SITE = re.compile(r"[a-z_ ]*(\d+)", re.I)
+_SITE = re.compile(r"[a-z_ ]*(\d+)([.,]0*)?", re.I)
 
 
 def read(path: Path) -> Any:
@@ -48,26 +49,42 @@ def _table(lines: list[str]) -> np.ndarray:
     if all(re.fullmatch(r"\s*(\d+,0\d+)?\s*", line) for line in lines):
         separator = None  # one column, with decimal commas
     rows = {n: cells for n, line in enumerate(lines, 1) if (cells := layout.split(line, separator))}
-    first = next((n for n, cells in rows.items() if _rate(cells[-1]) is not None), len(lines) + 1)
-    rows = {n: cells for n, cells in rows.items() if n >= first}
-    if not rows:
+    body = [
+        n for n, cells in rows.items() if 2 * sum(_rate(c) is not None for c in cells) >= len(cells)
+    ]
+    if not body:
         raise ValueError
-    width, sites = len(rows[first]), [_SITE.fullmatch(bare(cells[0])) for cells in rows.values()]
-    numbers = [int(site[1]) for site in sites if site]
-    indexed = width > 1 and sorted(numbers) in [[*range(i, i + len(rows))] for i in (0, 1)]
-    indexed &= len(rows) > 1 or width > 2
-    for number, cells in rows.items():
-        if len(cells) != width:
-            raise InputError(f"line {number} has {len(cells)} cells in place of {width}.")
-        for column in (c for c in range(indexed, width) if _rate(cells[c]) is None):
-            raise InputError(f"line {number}, column {column + 1} holds {cells[column][:40]!r}.")
-    rates = np.array([[_rate(cell) for cell in cells[indexed:]] for cells in rows.values()])
-    if np.isin(rates, (-1, 0, 1)).all() and rates.any():
+    above = [line.lstrip("# ") for line in lines[: body[0] - 1] if line.strip(" ,;\t")]
+    header = layout.split(above[-1], separator) if above else []
+    rows = {n: cells for n, cells in rows.items() if n >= body[0]}
+    width = max(*map(len, rows.values()), len(header) if separator else 0)
+    names = [bare(name).lower() for name in header] if len(header) == width else [""] * width
+    columns = {c: [[*cells, *[""] * width][c] for cells in rows.values()] for c in range(width)}
+    index = next((c for c, cells in columns.items() if width > 1 and _sites(cells)), None)
+    kept = [c for c in columns if c != index and not (names[c] and ASIDE.fullmatch(names[c]))]
+    for column in kept:
+        for number, cell in zip(rows, columns[column], strict=True):
+            if (rate := _rate(cell)) is None or not 0 <= rate <= 1:
+                raise InputError(
+                    f"line {number}, column {column + 1} holds {cell[:40]!r}, not a rate."
+                )
+    rates = np.array([[_rate(cell) for cell in columns[column]] for column in kept]).T
+    if np.isin(rates, (0, 1)).all() and rates.any():
         raise ValueError
-    header = " ".join(lines[: first - 1])
-    up, down = _UP.search(header), _DOWN.search(header)
-    rates = rates[:, ::-1] if up and down and down.start() < up.start() else rates
-    return rates[np.argsort(numbers)] if indexed else rates
+    if len(kept) == 2 and (_DOWN.search(names[kept[0]]) or _UP.search(names[kept[1]])):
+        rates = rates[:, ::-1]
+    elif len(kept) == 2 and re.search("0_?1|1_?0", names[kept[0]]):
+        raise InputError(
+            f"{names[kept[0]]} is used for both errors. Name the columns 0->1 and 1->0."
+        )
+    return rates if index is None else rates[np.argsort(_sites(columns[index]))]
+
+
+def _sites(cells: list[str]) -> list[int]:
+    """The sites that a column names, if it names each once."""
+    numbers = [int(site[1]) for cell in cells if (site := _SITE.fullmatch(bare(cell)))]
+    runs = [list(range(first, first + len(cells))) for first in (0, 1)]
+    return numbers if len(cells) > 1 and sorted(numbers) in runs else []
 
 
 def _rate(cell: str) -> float | None:

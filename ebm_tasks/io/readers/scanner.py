@@ -6,23 +6,28 @@ from numba import njit
 ASIDE, COUNT, OUTCOME, BASIS = range(4)
 _BITS = 16
 _BASE, _MIX = 1_000_003, 0x9E3779B97F4A7C15
-_NEWLINE, _SPACE, _TAB, _QUOTE, _ZERO = b'\n \t"0'
-_UNSAFE = np.isin(np.arange(256), list(b'#%`"/'))
-"""What may begin a comment or hide a separator."""
+_NEWLINE, _SPACE, _TAB, _QUOTE, _HASH = b'\n \t"#'
+_OPENS = np.isin(np.arange(256), list(b"%`/"))
+"""A line that begins so may be a comment."""
 
 
 class Spellings:
-    """The code of each cell's bytes, by their 64-bit hash, which begins with the cell's role."""
+    """What each cell's bytes stand for, by their 64-bit hash, which begins with the cell's role."""
 
     def __init__(self) -> None:
-        self.keys, self.codes = np.zeros(2**_BITS, np.uint64), np.zeros(2**_BITS, np.uint8)
+        self.room = 2**_BITS // 2
+        self.keys = np.zeros(2**_BITS + self.room, np.uint64)
+        self.values = np.zeros(len(self.keys), np.int64)
 
-    def learn(self, role: int, cell: bytes, code: int) -> None:
+    def learn(self, role: int, cell: bytes, value: int) -> None:
         key = role
         for byte in cell:
             key = (key * _BASE + byte) % 2**64
         slot = key * _MIX % 2**64 >> 64 - _BITS
-        self.keys[slot], self.codes[slot] = key, code
+        while self.keys[slot] not in (0, key):
+            slot += 1
+        if self.room and not self.keys[slot]:
+            self.keys[slot], self.values[slot], self.room = key, value, self.room - 1
 
 
 @njit(cache=True, nogil=True)
@@ -57,16 +62,17 @@ def scan(
                 i += one
             if length:
                 sound = _string(text[start:i], characters[role], out[place:][:length])
-            elif role >= OUTCOME:
+            elif role != ASIDE:
                 slot = key * np.uint64(_MIX) >> np.uint64(64 - _BITS)
-                out[place], sound = known[slot], keys[slot] == key
-            elif role == COUNT:
-                counts[row] = _count(text[start:i])
-                sound = counts[row] >= 0
+                while keys[slot] != key and keys[slot]:
+                    slot += one
+                sound = keys[slot] == key and key != 0
+                if role == COUNT:
+                    counts[row] = known[slot]
+                else:
+                    out[place] = known[slot]
             else:
-                sound = True
-                for byte in text[start:i]:
-                    sound &= not _UNSAFE[byte]
+                sound = _is_plain(text[start:i]) and not (column == 0 and _OPENS[text[start]])
             if not sound or (text[i] == _NEWLINE and column + 1 < len(plan)):
                 return at, row
             i += np.uint64(text[i] != _NEWLINE)
@@ -91,10 +97,11 @@ def _string(cell: np.ndarray, characters: np.ndarray, out: np.ndarray) -> bool:
 
 
 @njit(inline="always")
-def _count(cell: np.ndarray) -> int:
-    count = 0
+def _is_plain(cell: np.ndarray) -> bool:
+    """Whether a cell that is left out begins no comment and hides no separator in quotes."""
+    quotes = 0
     for byte in cell:
-        if not _ZERO <= byte <= _ZERO + 9:
-            return -1
-        count = 10 * count + byte - _ZERO
-    return count if 0 < len(cell) < 12 else -1
+        if byte == _HASH:
+            return False
+        quotes += byte == _QUOTE
+    return quotes % 2 == 0

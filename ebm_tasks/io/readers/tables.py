@@ -12,7 +12,7 @@ import numpy as np
 
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers import scanner
-from ebm_tasks.io.readers.cells import LOST, bad_cell, bare, count_of
+from ebm_tasks.io.readers.cells import bad_cell, bare, count_of
 from ebm_tasks.io.readers.columns import size
 from ebm_tasks.io.readers.layout import Layout, split
 from ebm_tasks.io.readers.source import Block, Hints, Source, fold
@@ -117,7 +117,7 @@ class _Table:
         characters = np.zeros((scanner.BASIS + 1, 256), np.uint8)
         for role, alphabet in self.alphabets.items():
             characters[role] = list(alphabet.characters)
-        known = self.plan, self.spellings.keys, self.spellings.codes, characters
+        known = self.plan, self.spellings.keys, self.spellings.values, characters
         at, row, separator = 0, 0, ord(self.layout.separator or " ")
         while True:
             at, row = scanner.scan(text, at, row, separator, *known, codes, counts)
@@ -145,19 +145,20 @@ class _Table:
                 if length:
                     string = self.alphabets[role].string(cell, length, layout.roles.padded)
                     codes[place : place + length] = np.frombuffer(string, np.uint8)
-                elif role == scanner.COUNT:
-                    count[0] = count_of(cell)
                 elif role != scanner.ASIDE:
-                    spelt = written[column] if column < len(written) else cell
-                    codes[place] = self._code(role, cell, spelt)
+                    value = self._value(role, cell, written[column : column + 1])
+                    (count if role == scanner.COUNT else codes)[place] = value
             except ValueError as reason:
                 raise bad_cell(f"line {number}, column {column + 1}", reason) from None
         return True
 
-    def _code(self, role: int, cell: str, spelt: str) -> int:
-        if (code := self.parsed.get((role, cell))) is None:
-            code = self.parsed[role, cell] = self.alphabets[role].code(cell) % 256
+    def _value(self, role: int, cell: str, written: list[str]) -> int:
+        if (value := self.parsed.get((role, cell))) is None:
+            is_count = role == scanner.COUNT
+            value = count_of(cell) if is_count else self.alphabets[role].code(cell) % 256
             # Rows of empty cells are no shots, which only `_parse` can tell.
-            if spelt in (cell, f'"{cell}"') and (code != LOST or bare(cell)):
-                self.spellings.learn(role, spelt.encode(), code)
-        return code
+            if written in ([cell], [f'"{cell}"']) and bare(cell):
+                self.spellings.learn(role, written[0].encode(), value)
+            if self.spellings.room:
+                self.parsed[role, cell] = value
+        return value
