@@ -81,5 +81,9 @@ class Constructors(Measurements):
 
     def _batched(self, bits: Any) -> Self:
         if (starts := sources.batch_starts(bits)) is not None:
+            if self._settings == "auto" and self.design.kind == "independent":
+                # Few settings hide their repeats, which are known here.
+                self._settings = "fixed"
+                del self.design
             self.design = self.design.in_batches(self.outcomes, starts)
         return self

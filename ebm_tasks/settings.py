@@ -99,7 +99,9 @@ def _repeats(keys: np.ndarray) -> np.ndarray:
 def _are_draws(repeats: np.ndarray, n_shots: int, chance: float) -> bool:
     """Whether settings that repeat so often may have been drawn shot by shot."""
     # Chance hardly ever gives all the counts a common factor.
-    is_planned = repeats.sum() == n_shots and len(repeats) * math.log10(np.gcd.reduce(repeats)) > 4
+    is_planned = (
+        repeats.sum() == n_shots and (len(repeats) - 1) * np.log10(np.gcd.reduce(repeats)) > 2
+    )
     return not is_planned and not _too_many(repeats, n_shots, chance)
 
 

@@ -57,27 +57,21 @@ class Shots(Constructors):
             yield self.changed(povm=self.povm.with_readout(readout))
 
     def mean(self, values: np.ndarray, bound: float) -> Estimate:
-        """The mean of one value a shot, where `bound` is the size of a value."""
+        """The mean of one value a shot, where `bound` is the size of a value.
+
+        Its error is never below what one more shot could change: an unseen outcome may still occur.
+        """
         mean = float(values @ self.mass / len(self))
-        deviations, strata = values - mean, self.design.labels
+        deviations, units, means = values - mean, len(self), 1
         if self.clusters is not None:
             deviations = np.bincount(self.clusters, deviations)
-        elif (
-            strata is not None and self.design.is_uniform and (sizes := np.bincount(strata)[0]) > 1
-        ):
-            deviations -= (np.bincount(strata, deviations) / sizes)[strata]
-            deviations *= math.sqrt(sizes / (sizes - 1))
-        return Estimate(mean, float(self.standard_error(deviations @ deviations, bound)))
-
-    def standard_error(self, squares: np.ndarray, bound: float | np.ndarray) -> np.ndarray:
-        """Of a mean, from the sum of squared deviations of the shots, or of the clusters' totals.
-
-        It is never below what one more shot could change: an unseen outcome may still occur.
-        """
-        clusters = self.clusters
-        units = len(self) if clusters is None else max(len(np.unique(clusters)), 2)
-        spread = np.sqrt(np.maximum(squares, 0) * units / (units - 1))
-        return np.maximum(spread, bound) / self.n_measured
+            units = max(int(np.count_nonzero(np.bincount(self.clusters))), 2)
+        elif self.design.is_uniform and (strata := self.design.labels) is not None:
+            if len(sizes := np.bincount(strata)) < len(self):
+                deviations -= (np.bincount(strata, deviations) / sizes)[strata]
+                means = len(sizes)
+        spread = math.sqrt(deviations @ deviations * units / (units - means))
+        return Estimate(mean, float(max(spread, bound) / self.n_measured))
 
     def direct(self, quantity: observables.Quantity) -> Estimate:
         return direct.estimate(self, quantity)

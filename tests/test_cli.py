@@ -153,3 +153,12 @@ def test_bad_input_gives_one_message_and_starts_nothing(tomo, monkeypatch, line,
     assert message in error
     assert "\n" not in error
     assert [path.name for path in Path().iterdir()] == ["few.csv"]
+
+
+def test_purity_of_a_run_with_readout_errors(tomo):
+    tomo(f"run {TINY} --set measure.shots=4000 --set measure.readout=0.05 --out noisy")
+    purity, entropy = json.loads(tomo("estimate noisy --purity 0,1 --json"))
+    assert (purity["observable"], entropy["observable"]) == ("purity 0 1", "renyi2 0 1")
+    assert abs(purity["direct"] - purity["exact"]) < 3 * purity["direct_error"] < 0.15
+    assert entropy["direct"] == pytest.approx(-np.log2(purity["direct"]))
+    assert "sites are 0 to 2" in tomo("estimate noisy --purity 0,3", fails=True)

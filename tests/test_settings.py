@@ -226,3 +226,11 @@ def test_incomplete_settings_refuse_what_they_miss():
     for ask in (shots.purity, shots.reduced_state):
         with pytest.raises(InputError, match="do not determine"):
             ask([0, 1])
+
+
+def test_repeats_of_few_settings_do_not_pass_for_independent_shots():
+    rng = np.random.default_rng(9)
+    bases = rng.choice(XYZ, (500, 2))
+    by_shot = et.Shots.from_bases(np.zeros((1000, 2)), rng.permutation(bases.repeat(2, axis=0)))
+    by_setting = et.Shots.from_bases(np.zeros((500, 2, 1)), bases[:, :1])
+    assert by_shot.design.kind == by_setting.design.kind == "fixed"
