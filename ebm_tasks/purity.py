@@ -130,16 +130,15 @@ def _between_clusters(subsystem: Subsystem, clusters: np.ndarray) -> Estimate:
         raise InputError("A purity needs at least four independent groups of shots.")
     # Leaving a unit out needs only its overlaps with itself and with the total.
     total = subsystem.sums(np.arange(len(units)))
-    with_others, with_last, last = np.empty(len(sizes)), [], None
+    with_others, with_last, last = np.empty(len(sizes)), np.empty(len(sizes)), total
     for unit, size in enumerate(sizes):
         own = subsystem.sums(np.flatnonzero(units == unit))
         with_others[unit] = own @ (total - own) / scale
         own -= total * (size / len(units))
-        with_last += [] if last is None else [own @ last / scale]
-        last = own
+        with_last[unit], last = own @ last / scale, own
     pairs = sizes * (sizes.sum() - sizes)
     without = (with_others.sum() - 2 * with_others) / (pairs.sum() - 2 * pairs)
-    second = 2 * len(sizes) * (len(sizes) - 1) * np.var(with_last, ddof=1) / pairs.sum() ** 2
+    second = 2 * len(sizes) * (len(sizes) - 1) * with_last[1:].var(ddof=1) / pairs.sum() ** 2
     value = float(with_others.sum() / pairs.sum())
     return _with_error(value, (len(sizes) - 1) * without.var(), float(second))
 

@@ -99,9 +99,8 @@ def _repeats(keys: np.ndarray) -> np.ndarray:
 def _are_draws(repeats: np.ndarray, n_shots: int, chance: float) -> bool:
     """Whether settings that repeat so often may have been drawn shot by shot."""
     # Chance hardly ever gives all the counts a common factor.
-    is_planned = (
-        repeats.sum() == n_shots and (len(repeats) - 1) * np.log10(np.gcd.reduce(repeats)) > 2
-    )
+    factor = np.gcd.reduce(repeats) if repeats.sum() == n_shots else 1
+    is_planned = (len(repeats) - 1) * math.log10(factor) > 2
     return not is_planned and not _too_many(repeats, n_shots, chance)
 
 

@@ -62,14 +62,14 @@ class Shots(Constructors):
         Its error is never below what one more shot could change: an unseen outcome may still occur.
         """
         mean = float(values @ self.mass / len(self))
-        deviations, units, means = values - mean, len(self), 1
+        deviations, units, means, strata = values - mean, len(self), 1, self.design.labels
         if self.clusters is not None:
             deviations = np.bincount(self.clusters, deviations)
             units = max(int(np.count_nonzero(np.bincount(self.clusters))), 2)
-        elif self.design.is_uniform and (strata := self.design.labels) is not None:
-            if len(sizes := np.bincount(strata)) < len(self):
-                deviations -= (np.bincount(strata, deviations) / sizes)[strata]
-                means = len(sizes)
+        elif self.design.is_uniform and strata is not None and strata.max() + 1 < len(self):
+            sizes = np.bincount(strata)
+            deviations -= (np.bincount(strata, deviations) / sizes)[strata]
+            means = len(sizes)
         spread = math.sqrt(deviations @ deviations * units / (units - means))
         return Estimate(mean, float(max(spread, bound) / self.n_measured))
 

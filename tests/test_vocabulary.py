@@ -12,7 +12,6 @@ from scipy.sparse.csgraph import shortest_path
 
 import ebm_tasks as et
 from ebm_tasks import pauli
-from ebm_tasks.estimators.check import DirectTable
 
 SEEDS = st.integers(0, 2**32)
 PAULIS = np.array(list(dense_truth.PAULIS.values()))
@@ -183,11 +182,11 @@ def test_the_table_holds_each_direct_estimate_in_order():
     rho, table = dense_truth.gibbs(dense_truth.random_terms(3, 2, 1), 3, 0.5), pauli.PairTable(3)
     names = list(map(pauli.name_of, table.strings))
     assert len(set(names)) == 9 + 27
-    exact = DirectTable.of(exact_shots(rho, TETRAHEDRAL), table)
+    exact = exact_shots(rho, TETRAHEDRAL).pair_table()
     assert_allclose(exact.values, [dense_truth.expectation(rho, name) for name in names])
     assert not exact.errors.any()
     shots = et.simulate(rho, shots=500)
-    direct, singly = DirectTable.of(shots, table), list(map(shots.expect, names))
+    direct, singly = shots.pair_table(), list(map(shots.expect, names))
     assert_allclose(direct.values, [estimate.value for estimate in singly], atol=1e-12)
     assert_allclose(direct.errors, [estimate.error for estimate in singly])
 
@@ -205,7 +204,7 @@ def test_errors_match_the_scatter_of_repeated_experiments(copies):
         estimate = shots.expect(terms)
         z.append((estimate.value - truth) / estimate.error)
         if experiment < 40:
-            direct = DirectTable.of(shots, table)
+            direct = shots.pair_table()
             table_z.append((direct.values - rows) / direct.errors)
     for scores in (z, table_z):
         assert abs(np.mean(scores)) < 0.15
