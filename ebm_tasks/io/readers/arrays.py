@@ -1,9 +1,8 @@
-"""Shots from an array, with the bases, unitaries and counts that are saved beside it."""
+"""One array of outcomes or of bases, read in blocks."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from posixpath import basename, dirname
 
 import numpy as np
 
@@ -19,76 +18,12 @@ from ebm_tasks.io.readers.cells import (
     joined,
     string_length,
 )
-from ebm_tasks.io.readers.columns import ASIDE
 from ebm_tasks.io.readers.containers import Stored
 from ebm_tasks.io.readers.source import Block, Hints, Source
 from ebm_tasks.shots import check_size
 
-_USUAL_NAMES = ("shots", "outcomes", "samples", "bits", "bitstrings", "measurements", "data")
-_BASES = ("bases", "basis", "recipes", "settings")
-_BESIDE = (*_BASES, "unitaries", "setting", "counts", "groups", "effects", "labels", "readout")
 
-
-def read(arrays: dict[str, Stored], hints: Hints) -> Source:
-    name = _choose(arrays, hints)
-    beside = {
-        basename(key).lower(): array
-        for key, array in arrays.items()
-        if dirname(key) == dirname(name) and key != name and not hints.of_bases
-    }
-    counts = beside.get((hints.counts or "counts").lower())
-    kind = next((kind for kind in _BASES if kind in beside), None)
-    if kind == "settings" and len(beside[kind].shape) == 1 and beside[kind].dtype.kind in "iu":
-        beside["setting"] = beside.pop(kind)
-        kind = None
-    if "setting" in beside and not kind and "unitaries" not in beside:
-        del beside["setting"]
-    source = _source(arrays[name], name, hints, counts)
-    n_rows = math.prod(arrays[name].shape) // source.n_sites
-    if kind:
-        # PennyLane's name for them comes with its numbering.
-        labels = hints.basis_labels or ("XYZ" if kind == "recipes" else ())
-        told = Hints(3, source.n_sites, source.transposed, basis_labels=labels, of_bases=True)
-        source.bases = _source(beside[kind], kind, told)
-        source.notes.append(f"bases in {kind!r}" + " (0 is X)" * (labels == "XYZ"))
-    if "unitaries" in beside:
-        source.unitaries = beside["unitaries"].whole()
-        source.notes.append("unitaries applied before a Z measurement")
-    if "setting" in beside:
-        source.sets = _numbers(beside["setting"], "setting", n_rows)
-    if "groups" in beside:
-        source.groups = _numbers(beside["groups"], "groups", n_rows)
-    if {"labels", "effects"} <= beside.keys():
-        source.labels = beside["labels"].whole().astype(str).ravel().tolist()
-    return source
-
-
-def _choose(arrays: dict[str, Stored], hints: Hints) -> str:
-    listing = ", ".join(f"{key} {a.shape}" for key, a in arrays.items() if a.shape)[:300]
-    if hints.array is not None:
-        if (name := hints.array.strip("/")) not in arrays:
-            raise InputError(f"it has no array named {name!r}, only {listing}.")
-        return name
-    if len(arrays) == 1:
-        return next(iter(arrays))
-    known = (*(() if hints.of_bases else _BESIDE), (hints.counts or "").lower())
-    rest = {key: a for key, a in arrays.items() if a.shape and basename(key).lower() not in known}
-    tables = [key for key, array in rest.items() if len(array.shape) > 1 or _is_text(array)]
-    usual = _BASES if hints.of_bases else _USUAL_NAMES
-    tables = [key for key in tables if basename(key).lower() in usual] or tables
-    if len(tables) == 1:
-        # An unknown array with an entry a shot might change what the shots mean.
-        rivals = [key for key, a in rest.items() if a.shape[0] == rest[tables[0]].shape[0]]
-        rivals = [key for key in rivals if dirname(key) == dirname(tables[0]) and key != tables[0]]
-        if hints.of_bases or all(ASIDE.fullmatch(basename(key).lower()) for key in rivals):
-            return tables[0]
-    raise InputError(
-        f"it holds the arrays {listing}. Name the shots with --array; of the others, only bases, "
-        "recipes, unitaries and counts are then read."
-    )
-
-
-def _is_text(array: Stored) -> bool:
+def is_text(array: Stored) -> bool:
     return array.dtype.kind in "SUOT"
 
 
@@ -99,7 +34,7 @@ def _texts(values: np.ndarray) -> list[str]:
     ]
 
 
-def _numbers(array: Stored, name: str, n_rows: int) -> np.ndarray:
+def whole_numbers(array: Stored, name: str, n_rows: int) -> np.ndarray:
     if array.shape != (n_rows,):
         raise InputError(f"{name!r} has the shape {array.shape}, not an entry for {n_rows:,} rows.")
     return _counted(array.whole(), f"{name!r}, element", 0)
@@ -117,14 +52,14 @@ def _counted(values: np.ndarray, title: str, start: int) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def _source(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -> Source:
+def read(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -> Source:
     notes, shape = [f"the array {name!r}" if name else "an array"], array.shape or (1,)
     if hints.of_bases and len(shape) == 1 and shape[0] == hints.n_sites and _one_row(array):
         whole = array.whole()[None]
-        return _source(Stored(whole.shape, whole.dtype, lambda _: iter([whole])), name, hints)
+        return read(Stored(whole.shape, whole.dtype, lambda _: iter([whole])), name, hints)
     if array.dtype.kind not in "biufSUOT" or not 1 <= len(shape) <= 3 or not math.prod(shape):
         raise InputError(f"expected outcomes as shots x sites, not {array.dtype} of shape {shape}.")
-    if len(shape) == 1 and not _is_text(array):
+    if len(shape) == 1 and not is_text(array):
         raise InputError(
             f"expected outcomes as shots x sites, not the shape {shape}. Unpack integers into bits."
         )
@@ -137,13 +72,14 @@ def _source(array: Stored, name: str, hints: Hints, counts: Stored | None = None
         column = None if counts or hints.of_bases else _count_column(array, hints)
         flipped = column is None and not counts and hints.is_transposed(*shape)
     n_sites = length or shape[0 if flipped else -1] - (column is not None)
-    weights = counts and _numbers(counts, "counts", math.prod(shape) // (1 if length else n_sites))
+    n_rows = shape[0] if length else math.prod(shape) // n_sites
+    weights = whole_numbers(counts, "counts", n_rows) if counts else None
     notes += ["counts beside it"] if counts else []
     notes += [] if column is None else [f"counts in column {column + 1}"]
 
     def place(row: int, site: int) -> str:
         site += column is not None and site >= column
-        index = (row,) if length else (site, row) if flipped else (row, site)
+        index: tuple[int, ...] = (row,) if length else (site, row) if flipped else (row, site)
         index = (*divmod(row, shape[1]), site) if len(shape) == 3 else index
         return f"{name!r}, " * bool(name) + f"element {list(index)}"
 
@@ -169,7 +105,7 @@ def _source(array: Stored, name: str, hints: Hints, counts: Stored | None = None
 
 
 def _one_row(array: Stored) -> bool:
-    return not _is_text(array) or all(len(joined(cell)) == 1 for cell in _texts(array.whole()))
+    return not is_text(array) or all(len(joined(cell)) == 1 for cell in _texts(array.whole()))
 
 
 def _count_column(array: Stored, hints: Hints) -> int | None:

@@ -92,9 +92,8 @@ def count_of(cell: str) -> int:
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise ValueError(f"holds the count {text}, which may be thousands or decimals.")
     if number is None or text.upper() in _WORDS or not 0 <= number < 2**40 or number % 1:
-        advice = " Error bars need whole numbers of shots, not probabilities." * bool(
-            number and 0 < number % 1
-        )
+        is_fraction = number is not None and number % 1 > 0
+        advice = " Error bars need whole numbers of shots, not probabilities." * is_fraction
         raise ValueError(f"holds {text[:40]!r}, which is not a count.{advice}")
     return int(number)
 

@@ -62,10 +62,9 @@ def _tally(codes: np.ndarray) -> dict[int, int]:
     """Counted two bytes at a time, which takes half as long."""
     flat = codes.reshape(-1).view(np.uint8)
     even = flat[: len(flat) // 2 * 2].view(np.uint16)
-    pairs = np.zeros(2**16, int)
+    pairs = np.zeros((256, 256), int)
     for rows in row_blocks(len(even), 8):
-        pairs += np.bincount(even[rows], minlength=2**16)
-    pairs = pairs.reshape(256, 256)
+        pairs += np.bincount(even[rows], minlength=2**16).reshape(256, 256)
     tally = pairs.sum(axis=0) + pairs.sum(axis=1) + np.bincount(flat[2 * len(even) :], None, 256)
     return {code: int(tally[code]) for code in range(-128, 128) if tally[code]}
 

@@ -103,8 +103,7 @@ class Roles:
                 )
         elif not hints.of_bases and all(names[column].isdecimal() for column in numbers):
             self.count = histograms.evident_column(kept, bases, hints.n_outcomes)
-        for column in {*asides, self.count} & left.keys():
-            assert column is not None
+        for column in [c for c in left if c in asides or c == self.count]:
             if any(left.pop(column)) and column != self.count:
                 self.notes.append(f"{_title(column, names)} left out")
         if self.count is not None:

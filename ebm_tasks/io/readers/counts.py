@@ -2,61 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers.cells import Alphabet, bad_cell, count_of, joined, string_length
+from ebm_tasks.io.readers.nesting import Object, Row, RowSet, Within, sets_in
 from ebm_tasks.io.readers.source import Hints, Source, fold
 from ebm_tasks.io.readers.streams import File
 
 MAX_BYTES = 2**28
-_OUTCOMES = re.compile(
-    r"counts?|histograms?|memory|shots|samples?|outcomes?|bits|bit_?strings?|state|measurements?"
-    r"|data|results?|records|experiments|circuits|settings|bases|recipes"
-)
-_SETTING = re.compile(r"(meas\w*_)?(bas[ie]s|settings?|recipes?)|paulis?")
-_LABEL = re.compile(r"name|label")
-_COUNT = re.compile(r"counts?|n|shots|freq\w*|(num_)?occurrences|prob\w*|weight")
-_SIZE = re.compile(r"memory_slots|(n|num)_?(cl)?bits|(n|num)_?(qubits|sites)")
-_ASIDE = re.compile(r"meta\w*|header|info|notes?|comments?")
-_BITS, _LETTERS = re.compile(r"[\d?]+|0X[\dA-F]+|0B[01]+"), re.compile(r"[XYZI]+")
-
-Row = str | list[Any]
-"""A string, or a cell a site."""
-
-
-class _Object(list[tuple[str, Any]]):
-    """As pairs, since a dictionary would drop the counts of a key that occurs twice."""
-
-
-@dataclass(frozen=True)
-class _Within:
-    """What the records around a value say about it."""
-
-    trail: str = ""
-    setting: Row | None = None
-    count: Any = None
-    n_sites: int | None = None
-
-    def at(self, key: object, **changes: Any) -> "_Within":
-        return replace(self, trail=f"{self.trail}[{json.dumps(key)}]", **changes)
-
-
-@dataclass
-class _Set:
-    """Rows that were saved together, and so share their setting."""
-
-    within: _Within
-    rows: list[Row]
-    counts: list[Any] | None = None
-    keys: list[Any] = field(default_factory=list)
-
-    def place(self, row: int) -> str:
-        return "entry " + (self.within.at(self.keys[row]) if self.keys else self.within).trail
 
 
 def is_json(file: File, start: bytes) -> bool:
@@ -66,7 +22,7 @@ def is_json(file: File, start: bytes) -> bool:
 
 
 def read(file: File, hints: Hints) -> Source:
-    sets = [found for found in _sets(_load(file), _Within(), hints) if found.rows]
+    sets = [found for found in sets_in(_load(file), Within(), hints) if found.rows]
     if not sets:
         raise InputError("it holds no counts.")
     settings = [found.within.setting for found in sets]
@@ -116,7 +72,7 @@ def _load(file: File) -> Any:
     with file.opened() as stream:
         if file.least_size() > MAX_BYTES or len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise InputError(f"it is past the limit of {MAX_BYTES // 2**20} MiB of JSON.")
-    decoder, documents, at = json.JSONDecoder(object_pairs_hook=_Object), [], 0
+    decoder, documents, at = json.JSONDecoder(object_pairs_hook=Object), [], 0
     try:
         text = content.decode(json.detect_encoding(content), "replace")
         while following := re.compile(r"\S").search(text, at):
@@ -132,83 +88,6 @@ def _load(file: File) -> Any:
     return documents[0] if len(documents) == 1 else documents
 
 
-def _is_row(value: Any) -> bool:
-    cells = type(value) is list and not any(isinstance(cell, list) for cell in value)
-    return isinstance(value, str) or (cells and not any(map(_is_string, value)))
-
-
-def _is_string(cell: Any) -> bool:
-    return isinstance(cell, str) and len(cell) > 1 and bool(re.fullmatch(r"\w+|\?+", joined(cell)))
-
-
-def _sets(value: Any, within: _Within, hints: Hints) -> Iterator[_Set]:
-    if isinstance(value, _Object):
-        yield from _object(value, within, hints)
-    elif _is_row(value) and value:
-        yield _Set(within, [value], None if within.count is None else [within.count])
-    elif not isinstance(value, list):
-        raise InputError(f"entry {within.trail} holds {value!r}, which is not counts or shots.")
-    elif all(type(x) is list and [type(y) for y in x] == [str, int] for x in value):
-        yield from _object(_Object(map(tuple, value)), within, hints)
-    elif all(map(_is_row, value)) and not isinstance(within.count, list):
-        yield _Set(within, value, keys=list(range(len(value))))
-    else:
-        for index, item in enumerate(value):
-            count = within.count[index] if isinstance(within.count, list) else None
-            yield from _sets(item, within.at(index, count=count), hints)
-
-
-def _object(pairs: _Object, within: _Within, hints: Hints) -> Iterator[_Set]:
-    if any(_BITS.fullmatch(joined(k)) and not isinstance(v, list) for k, v in pairs):
-        keys = [key for key, _ in pairs]
-        yield _Set(within, list(keys), [count for _, count in pairs], keys)
-    elif any(_LETTERS.fullmatch(joined(k)) and isinstance(v, list) for k, v in pairs):
-        for key, value in pairs:
-            if isinstance(value, list) and not _ASIDE.fullmatch(key.lower()):
-                yield from _sets(value, within.at(key, setting=key), hints)
-    elif pairs:
-        yield from _record(pairs, within, hints)
-
-
-def _record(pairs: _Object, within: _Within, hints: Hints) -> Iterator[_Set]:
-    """Find the field with the outcomes, and hand it what the others say."""
-    held = {k: v for k, v in pairs if isinstance(v, list) and not _ASIDE.fullmatch(k.lower())}
-    held |= {k: v for k, v in pairs if isinstance(v, str) and _BITS.fullmatch(joined(v))}
-    named = [key for key in held if _OUTCOMES.fullmatch(key.lower())]
-    named = [key for key in named if not _SETTING.fullmatch(key.lower())] or named
-    if len(named) == 2 and {"counts", "memory"} == set(named):
-        named = ["counts"]  # Qiskit saves the same shots in both forms.
-    elif len(named) == 2:
-        named = [k for k in named if not (_COUNT.fullmatch(k) and _is_row(held[k]))] or named
-    chosen = [hints.array] if hints.array in held else named or list(held)
-    if len(chosen) != 1:
-        raise InputError(
-            f"entry {within.trail or 'at the top'} has the keys "
-            f"{', '.join(key[:30] for key, _ in pairs[:8])}. Name that of the counts by --array."
-        )
-    key, changes = str(chosen[0]), dict[str, Any]()
-    fields = [(k.lower(), v) for k, v in pairs if k != key]
-    for name, value in list(fields):
-        fields += value if _ASIDE.fullmatch(name) and isinstance(value, _Object) else []
-    for name, value in fields:
-        labelled = (
-            _LABEL.fullmatch(name) and _LETTERS.fullmatch(str(value)) and hints.n_outcomes > 2
-        )
-        if _SETTING.fullmatch(name) and _is_row(value):
-            changes["setting"] = value
-        elif _SETTING.fullmatch(name) and isinstance(value, list):
-            raise InputError(f"its {name} stand apart from its {key}. Give them with --bases.")
-        elif labelled:
-            changes.setdefault("setting", value)
-        elif _SIZE.fullmatch(name) and type(value) is int:
-            changes.setdefault("n_sites", value)
-        elif _COUNT.fullmatch(name) and (_is_row(held[key]) or isinstance(value, list)):
-            changes.setdefault("count", value)
-    if isinstance(count := changes.get("count"), list) and len(count) != len(held[key]):
-        raise InputError(f"it has {len(held[key]):,} {key} and {len(count):,} counts.")
-    yield from _sets(held[key], within.at(key, **changes), hints)
-
-
 def _count(value: Any) -> int:
     return count_of(f"{value:g}" if isinstance(value, float) and value % 1 else str(value))
 
@@ -221,7 +100,7 @@ def _codes(row: Row, alphabet: Alphabet, n_sites: int, padded: bool) -> bytes:
     return bytes(alphabet.code(str(cell)) % 256 for cell in row)
 
 
-def _bases(found: _Set, hints: Hints, n_sites: int) -> np.ndarray:
+def _bases(found: RowSet, hints: Hints, n_sites: int) -> np.ndarray:
     try:
         return np.frombuffer(_codes(found.within.setting or "", hints.bases, n_sites, False), "i1")
     except ValueError as reason:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers import arrays, containers, counts, effects
+from ebm_tasks.io.readers import bundles, containers, counts, effects
 from ebm_tasks.io.readers.source import Hints, Source, row_blocks
 from ebm_tasks.io.readers.streams import File
 from ebm_tasks.shots import Shots
@@ -24,7 +24,7 @@ def source_of(path: Path, hints: Hints) -> Source:
         return _saved(Shots.from_record(record))
     file = File(path)
     if found := containers.contents(file):
-        return arrays.read(found, hints)
+        return bundles.read(found, hints)
     if file.start().startswith(b"PK"):
         file = File(path, _member(file.members(), hints.array))
     elif hints.array is not None and not counts.is_json(file, file.start()):
@@ -42,11 +42,11 @@ def source_of(path: Path, hints: Hints) -> Source:
     return tables.read(file, hints)
 
 
-def unitaries_in(path: Path) -> np.ndarray | None:
+def unitaries_in(path: Path) -> list[np.ndarray]:
     """What a file of bases holds, if that is matrices."""
     found = list(containers.contents(File(path)).values())
     matrices = [array for array in found if len(array.shape) == 4]
-    return matrices[0].whole() if len(matrices) == 1 else None
+    return [matrices[0].whole()] if len(matrices) == 1 else []
 
 
 def _member(names: list[str], asked: str | None) -> str:

@@ -129,7 +129,7 @@ class Gathered:
 
     def _take_own_unitaries(self) -> None:
         tables, choices = list[np.ndarray](), []
-        for (path, source), n_rows in zip(self.files, np.diff(self.starts), strict=True):
+        for (path, source), n_rows in zip(self.files, np.diff(self.starts).tolist(), strict=True):
             with blamed(path):
                 if source.unitaries is None or source.unitaries.shape[1:] != (self.n_sites, 2, 2):
                     raise InputError(f"unitaries are (shot or setting, {self.n_sites}, 2, 2).")
