@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ebm_tasks.errors import InputError
 from ebm_tasks.specs.base import Spec
+from ebm_tasks.specs.born import PepsSpec, TtnSpec
 from ebm_tasks.specs.family import FamilySpec
 from ebm_tasks.specs.mps import MpsSpec
 
@@ -109,7 +110,8 @@ class SymmetricSpec(EnergySpec):
 
 
 ModelSpec = Annotated[
-    BlochSpec | NeuralSpec | PolynomialSpec | SymmetricSpec | MpsSpec, Field(discriminator="family")
+    BlochSpec | NeuralSpec | PolynomialSpec | SymmetricSpec | TtnSpec | PepsSpec | MpsSpec,
+    Field(discriminator="family"),
 ]
 
 
