@@ -162,3 +162,20 @@ def test_purity_of_a_run_with_readout_errors(tomo):
     assert abs(purity["direct"] - purity["exact"]) < 3 * purity["direct_error"] < 0.15
     assert entropy["direct"] == pytest.approx(-np.log2(purity["direct"]))
     assert "sites are 0 to 2" in tomo("estimate noisy --purity 0,3", fails=True)
+
+
+def test_options_say_what_files_do_not(tomo):
+    Path("a.csv").write_text("seen,bits\n70,01\n50,11\n3,?1\n")
+    Path("b.csv").write_text("seen,bits\n80,00\n")
+    Path("bases.txt").write_text("XZ\nZY\n")
+    options = (
+        "--povm pauli --counts seen --drop-lost --settings fixed --readout 0.01,0.02 --dry-run"
+    )
+    learn = f"learn a.csv b.csv --bases bases.txt {options}"
+    assert "--bit-order" in tomo(learn, fails=True)
+    printed = " ".join(tomo(f"{learn} --bit-order right").split())
+    for words in ("200 pauli shots", "3 shots with a lost site", "fixed design", "1% to 2%"):
+        assert words in printed
+    Path("one.txt").write_text("XZ\n")
+    Path("files.csv").write_text("file,t,data.bases\na.csv,1,one.txt\n")
+    assert "in 1 run" in tomo(f"sweep --files files.csv --bit-order right {options}")

@@ -130,6 +130,7 @@ JSON_FORMS = {
     ],
     "memory": lambda sets: {s: list(Counter(counts).elements()) for s, counts in sets},
     "pairs": lambda sets: {s: list(counts.items()) for s, counts in sets},
+    "parallel": lambda sets: {"settings": list(dict(sets)), "counts": list(dict(sets).values())},
     "apart": lambda sets: [counts for _, counts in sets],
 }
 
@@ -240,6 +241,8 @@ BITS = [[0, 0, 1]] * 3 + [[0, 1, 1]] * 2 + [[1, 1, 0]]
         ('{"header": {"memory_slots": 3}, "counts": {"0x1": 3, "0x3": 2, "0x6": 1}}', {}),
         ('{"t1": {"000": 9}, "t2": {"001": 3, "011": 2, "110": 1}}', {"array": "t2"}),
         (json.dumps(BITS), {}),
+        (json.dumps(np.transpose(BITS).tolist()), {"transposed": True}),
+        (json.dumps({"bits": BITS, "bases": ["ZZZ"] * 6}), {}),
     ],
 )
 def test_counts_as_people_save_them(tmp_path, text, options):
@@ -252,6 +255,7 @@ def test_counts_as_people_save_them(tmp_path, text, options):
     [
         ("0101\n1100\n011\n0000\n", {}, "line 3, column 1 holds '011', of 3 sites"),
         ("bits,count\n01,\n10,\n", {}, "line 2, column 2 holds '', which is not a count"),
+        ("01,5\n10,6\n01,7\n", {}, "--counts 2"),
         ("01,5\n10,6\nTotal,11\n", {}, "line 3, column 1 holds 'Total'"),
         ("0101\n1100\n0121\n", {}, "line 3, column 1 holds 2"),
         ("1101\n1.1E+11\n101\n", {"lattice": "chain:12"}, "spreadsheet"),
@@ -272,6 +276,9 @@ def test_lost_shots_leave_with_their_bases(tmp_path):
     bits.to_csv(tmp_path / "bits.csv", header=False, index=False)
     np.save(tmp_path / "bits.npy", bits)
     bases = save(tmp_path / "bases", "\n".join(strings(LETTERS[table // 2])))
+    np.save(tmp_path / "wide.npy", table.T % 2)
+    wide = read_shots(tmp_path / "wide.npy", "pauli", bases=bases, transposed=True)
+    assert np.array_equal(wide.outcomes, table)
     for name, place in (("bits.csv", "line 8, column 4"), ("bits.npy", r"element \[7, 3\]")):
         with pytest.raises(InputError, match=f"{place} has no value. --drop-lost"):
             read_shots(tmp_path / name, "pauli", bases=bases)

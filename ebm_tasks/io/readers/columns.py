@@ -40,7 +40,7 @@ class Roles:
     def of(
         cls, header: list[str], rows: list[list[str]], width: int, spaced: bool, hints: Hints
     ) -> "Roles":
-        if hints.transposed or width > 4 * MAX_SITES:
+        if (hints.transposed and not hints.of_bases) or width > 4 * MAX_SITES:
             first = [bare(row[0]) for row in rows]
             labelled = _counts_up(first, hints.n_outcomes) or not any(map(is_data, first))
             return cls(dict.fromkeys(range(int(labelled), width), 0))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,22 +39,27 @@ def read(file: File, hints: Hints) -> Source:
     def place(row: int, site: int) -> str:
         return sets[which[row]].place(row - int(np.searchsorted(which, which[row])))
 
-    codes, counts = bytearray(), []
+    codes, counts, alphabet = bytearray(), [], Alphabet(cache(hints.alphabet.code))
+    bases = Alphabet(cache(hints.bases.code))
     try:
         for found in sets:
             for row, count in zip(found.rows, found.counts or ["1"] * len(found.rows), strict=True):
-                codes += _codes(row, hints.alphabet, n_sites, padded)
+                codes += _codes(row, alphabet, n_sites, padded)
                 counts.append(count if type(count) is int and 0 <= count < 2**40 else _count(count))
     except ValueError as reason:
         raise bad_cell(place(len(counts), 0), reason) from None
     table = np.frombuffer(codes, np.int8).reshape(-1, n_sites)
     if settings[0]:
-        fold(table, np.array([_bases(found, hints, n_sites) for found in sets])[which])
+        fold(table, np.array([_bases(found, bases, n_sites) for found in sets])[which])
     counted = any(found.counts for found in sets)
     note = "JSON counts" if counted else "JSON shots"
     note += " by setting" if settings[0] else f" in {len(sets):,} sets" * (len(sets) > 1)
     forms = {"strings" if isinstance(row, str) else "columns" for row in rows + settings if row}
     notes = [note, *["leading zeros restored"] * padded]
+    is_table = forms == {"columns"} and not (settings[0] or counted)
+    if is_table and hints.is_transposed(*table.shape):
+        blocks = iter([(table.T, None)])
+        return Source(blocks, len(table), lambda r, s: place(s, r), notes, forms, transposed=True)
     blocks = iter([(table, np.array(counts) if counted else None)])
     return Source(
         blocks,
@@ -100,8 +106,8 @@ def _codes(row: Row, alphabet: Alphabet, n_sites: int, padded: bool) -> bytes:
     return bytes(alphabet.code(str(cell)) % 256 for cell in row)
 
 
-def _bases(found: RowSet, hints: Hints, n_sites: int) -> np.ndarray:
+def _bases(found: RowSet, alphabet: Alphabet, n_sites: int) -> np.ndarray:
     try:
-        return np.frombuffer(_codes(found.within.setting or "", hints.bases, n_sites, False), "i1")
+        return np.frombuffer(_codes(found.within.setting or "", alphabet, n_sites, False), "i1")
     except ValueError as reason:
         raise bad_cell(f"the setting of entry {found.within.trail}", reason) from None

@@ -14,6 +14,7 @@ from ebm_tasks.io.readers.cells import BASES
 from ebm_tasks.io.readers.gathering import Gathered
 from ebm_tasks.io.readers.source import Hints, Source
 from ebm_tasks.io.readers.streams import blamed
+from ebm_tasks.lattice import MAX_SITES
 from ebm_tasks.shots import Shots
 
 
@@ -21,7 +22,9 @@ def _opened(paths: list[Path], hints: Hints) -> list[tuple[Path, Source]]:
     files = []
     for path in paths:
         with blamed(path):
-            files.append((path, formats.source_of(path, hints)))
+            if (source := formats.source_of(path, hints)).n_sites > MAX_SITES:
+                raise InputError(f"its {source.n_sites:,} sites are past the limit of {MAX_SITES}.")
+        files.append((path, source))
     return files
 
 

@@ -43,21 +43,30 @@ def evident_column(columns: Columns, bases: Columns, n_outcomes: int) -> int | N
     values = np.array([number_in(cell) or 0 for cell in columns[found[0]]])
     ascending = len(values) >= 8 and (np.diff(values) >= 0).all() and values.max() > 1
     if len(found) > 1 or ascending or len(set(values)) == len(values) >= 100:
-        raise InputError(
-            f"column {found[0] + 1} holds no outcomes, and may be counts or an index. Name the "
-            f"counts, as in --counts {found[0] + 1}, or remove the column."
-        )
+        raise _in_doubt(found[-1])
     return found[0]
+
+
+def _in_doubt(column: int) -> InputError:
+    return InputError(
+        f"column {column + 1} may be counts or an index. Name the counts, as in "
+        f"--counts {column + 1}, or remove the column."
+    )
 
 
 def _may_count(end: int, columns: Columns, bases: Columns, n_outcomes: int) -> bool:
     cells, others = columns[end], [cells for column, cells in columns.items() if column != end]
     values = np.array([number_in(cell) for cell in cells], float)
     rows = list(zip(*others, *bases.values(), strict=True))
-    if any(re.match(r"0[\dxb]", cell) for cell in cells) or len(set(rows)) < len(rows):
+    if any(re.match(r"0[\dxb]", cell) for cell in cells):
         return False
-    if len(others) == 1 and any(re.fullmatch(r"\w{2,}", joined(cell)) for cell in others[0]):
-        return bool(np.mean(values >= 0) > 0.5)  # beside bit strings
+    beside_strings = len(others) == 1 and any(re.fullmatch(r"\w{2,}", joined(c)) for c in others[0])
+    if len(set(rows)) < len(rows):
+        if beside_strings and set("".join(cells)) - set("01") and re.match("[01]+$", others[0][0]):
+            raise _in_doubt(end)
+        return False
+    if beside_strings:
+        return bool(np.mean(values >= 0) > 0.5)
     seen = [number_in(cell) or 0 for cell in set().union(*others)]
     strangers = (values >= 2) & ~np.isin(values, seen)
     mostly_once = np.mean(values == 1) >= 0.5 and (values >= 1).all() and strangers.sum() >= 3

@@ -35,6 +35,8 @@ class Within:
 
     trail: str = ""
     setting: Row | None = None
+    settings: list[Row] | None = None
+    """One for each item of the list that follows."""
     count: Any = None
     n_sites: int | None = None
 
@@ -56,8 +58,14 @@ class RowSet:
 
 
 def _is_row(value: Any) -> bool:
-    cells = type(value) is list and not any(isinstance(cell, list) for cell in value)
-    return isinstance(value, str) or (cells and not any(map(_is_string, value)))
+    if type(value) is not list:
+        return isinstance(value, str)
+    kinds = set(map(type, value))
+    return not kinds & {list, Object} and not (str in kinds and any(map(_is_string, value)))
+
+
+def _is_pair(item: Any) -> bool:
+    return type(item) is list and list(map(type, item)) == [str, int]
 
 
 def _is_string(cell: Any) -> bool:
@@ -71,14 +79,16 @@ def sets_in(value: Any, within: Within, hints: Hints) -> Iterator[RowSet]:
         yield RowSet(within, [value], None if within.count is None else [within.count])
     elif not isinstance(value, list):
         raise InputError(f"entry {within.trail} holds {value!r}, which is not counts or shots.")
-    elif all(type(x) is list and [type(y) for y in x] == [str, int] for x in value):
+    elif not within.settings and all(map(_is_pair, value)):
         yield from _object(Object(map(tuple, value)), within, hints)
-    elif all(map(_is_row, value)) and not isinstance(within.count, list):
+    elif all(map(_is_row, value)) and not (within.settings or isinstance(within.count, list)):
         yield RowSet(within, value, keys=list(range(len(value))))
     else:
         for index, item in enumerate(value):
             count = within.count[index] if isinstance(within.count, list) else None
-            yield from sets_in(item, within.at(index, count=count), hints)
+            setting = within.settings[index] if within.settings else within.setting
+            inner = within.at(index, count=count, setting=setting, settings=None)
+            yield from sets_in(item, inner, hints)
 
 
 def _object(pairs: Object, within: Within, hints: Hints) -> Iterator[RowSet]:
@@ -122,7 +132,10 @@ def _record(pairs: Object, within: Within, hints: Hints) -> Iterator[RowSet]:
         if _SETTING.fullmatch(name) and _is_row(value):
             changes["setting"] = value
         elif _SETTING.fullmatch(name) and isinstance(value, list):
-            raise InputError(f"its {name} stand apart from its {key}. Give them with --bases.")
+            lists = type(value) is type(held[key]) is list and not _is_row(held[key])
+            if not (lists and len(value) == len(held[key]) and all(map(_is_row, value))):
+                raise InputError(f"its {name} are not a list with a row for each of its {key}.")
+            changes["settings"] = value
         elif labelled:
             changes.setdefault("setting", value)
         elif _SIZE.fullmatch(name) and type(value) is int:

@@ -37,7 +37,8 @@ class Hints:
 
     def is_transposed(self, rows: int, columns: int) -> bool:
         if self.transposed is not None:
-            return self.transposed
+            # Bases are not always saved the same way round as their shots.
+            return self.transposed and (not self.of_bases or rows == self.n_sites)
         if rows > columns or self.n_sites == columns or not rows:
             return False
         if self.n_sites == rows:

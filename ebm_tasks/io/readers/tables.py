@@ -17,7 +17,6 @@ from ebm_tasks.io.readers.columns import size
 from ebm_tasks.io.readers.layout import Layout, split
 from ebm_tasks.io.readers.source import Block, Hints, Source, fold
 from ebm_tasks.io.readers.streams import File
-from ebm_tasks.lattice import MAX_SITES
 from ebm_tasks.shots import MAX_CELLS, check_size
 
 _HEAD_LINES = 300
@@ -43,8 +42,6 @@ def read(file: File, hints: Hints) -> Source:
         if hints.is_transposed(*codes.shape):
             source.blocks, source.n_sites = iter([(codes.T, None)]), len(codes)
             source.place, source.transposed = lambda row, site: table.place(site, row), True
-    if source.n_sites > MAX_SITES:
-        raise InputError(f"its {source.n_sites:,} sites are past the limit of {MAX_SITES}.")
     return source
 
 
