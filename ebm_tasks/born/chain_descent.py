@@ -20,7 +20,7 @@ _DAMPING, _MOMENTUM, _LONGEST_STEP = 0.1, 0.9, 0.1
 _STEPS_A_METRIC = 4
 _BATCH, _MOST_BATCH, _WARM_UP, _LEAST_STEPS = 256, 1024, 10, 200
 _HOT_RATE, _LEAST_WHITE, _MOST_WHITE = 0.5, 1e-6, 0.8
-_TEMPERATURE = 10.0
+_TEMPERATURE = 5.0
 """The noise of a settled chain, as rate / batch in units of 1 / shots. It forgets its past in a
 fraction of an epoch, and is still too cold to bias its mean."""
 
@@ -45,7 +45,7 @@ class Schedule:
     @classmethod
     def settled(cls, n_shots: float, visits: float) -> "Schedule":
         """From near the minimum."""
-        largest = min(_MOST_BATCH, n_shots * _HOT_RATE / _TEMPERATURE / 4, visits / _LEAST_STEPS)
+        largest = min(_MOST_BATCH, n_shots * _HOT_RATE / _TEMPERATURE / 8, visits / _LEAST_STEPS)
         batch = max(_BATCH, BLOCK * int(largest // BLOCK))
         return cls._settled(n_shots, batch, int(visits // batch), 0.8)
 

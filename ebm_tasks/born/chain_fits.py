@@ -21,7 +21,9 @@ MOST_DENSITY_BOND = 16
 _JUDGES, _MOST_JUDGES_SHARE = 25_000, 0.2
 _SECONDS, _USUAL_CELLS, _SIZE_POWER = 12.0, 5e6, 0.65
 _WIDEST_CUT, _SHARE_IF_WIDER = 5, 0.2
-_EPOCHS, _LEAST_VISITS, _MANY_SHOTS, _LONGEST = 5, 60_000, 250_000, 40.0
+_LEAST_EPOCHS, _MOST_EPOCHS, _LEAST_VISITS, _MANY_SHOTS = 5, 12, 60_000, 250_000
+_USUAL, _LONGEST = 1.2, 40.0
+"""Seconds to settle: on 50,000 shots, and on any number."""
 _MOST_NOISY_SITES = 24
 _RATES = {"natural": 0.1, "adam": 0.03}
 
@@ -56,7 +58,9 @@ def settled(
 ) -> Chain:
     """Some epochs from near the minimum; of very many shots, one or a part of one."""
     count, pace = trainer.count(rows), 1 / shape.seconds_a_shot(trainer)
-    visits = min(_EPOCHS * min(count, _MANY_SHOTS), _LONGEST * pace)
+    some = min(count, _MANY_SHOTS)
+    usual = np.clip(_USUAL * pace * some / 50_000, _LEAST_EPOCHS * some, _MOST_EPOCHS * some)
+    visits = min(float(usual), _LONGEST * pace)
     if math.isfinite(count):
         visits = max(visits, min(1.25 * count, _LONGEST * pace))
     schedule = Schedule.settled(count, effort * max(visits, _LEAST_VISITS))
