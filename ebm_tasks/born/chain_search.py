@@ -20,7 +20,7 @@ _PURE_BONDS, _MIXED_BONDS = (2, 4, 6, 8, 12, 16, 24, 32), (2, 3, 4, 6, 8, 12)
 _LEAST_SITES_TO_TIE = 8
 _EPOCHS, _LEAST_VISITS, _MOST_VISITS = 4, 64_000, 500_000
 _LOG_ODDS_OF_MIXED, _LOG_ODDS_OF_GROWTH = 4.0, 1.0
-_FIRST_WHITE, _LEADERS_START, _CHEAP = 0.01, 4, 0.12
+_FIRST_WHITE, _LEADERS_START, _CHEAP, _LONG_SPECTRUM = 0.01, 4, 0.12, 6
 _HOPELESS = 4
 """A ladder is left when it trails the best fit by so many times what its last rung gained."""
 
@@ -119,7 +119,9 @@ class Search:
                 # A few shots that a pure state rules out are proof, yet barely a standard error.
                 is_better = odds > _LOG_ODDS_OF_MIXED and fit.beats(chosen, 0.5)
             elif fit.shape.tied and chosen.shape.tied:
-                is_better = odds > _LOG_ODDS_OF_GROWTH
+                # Schmidt values that have not ended yet go on, below what the judges can see.
+                goes_on = fit.shape.ancilla == 1 and chosen.shape.bond >= _LONG_SPECTRUM
+                is_better = not chosen.beats(fit, 2) if goes_on else odds > _LOG_ODDS_OF_GROWTH
             else:
                 is_better = fit.beats(chosen)
             chosen = fit if is_better else chosen
