@@ -12,7 +12,7 @@ from ebm_tasks.born import chain_tensors, mps
 from ebm_tasks.born.chain_machine import ChainMachine
 from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_scores import Scorer
-from ebm_tasks.born.chain_tensors import Chain
+from ebm_tasks.born.chain_tensors import Chain, Metric
 from ebm_tasks.energies.protocol import Conditionals, Machine
 from ebm_tasks.errors import InputError
 from ebm_tasks.invariance import Invariance
@@ -95,8 +95,8 @@ def test_the_compiled_kernel_equals_torch(ancilla, white, tied):
     shots = Shots(np.random.default_rng(0).integers(4, size=(100, 5)), TETRAHEDRAL)
     for device in "cpu", "cpu:0":
         scorer, rng = Scorer(*shots.effects(), shots.outcomes, device), np.random.default_rng(0)
-        gradient, _ = scorer.gradient(chain, 9.0, rows, bool(tied), scorer.still, rng)
-        gradient = chain_tensors.pooled(gradient) if tied else gradient
+        mass, metric = rng.random(100, np.float32) / 50, Metric.of(chain.tensors)
+        gradient = scorer.slope(chain, metric, rows, mass, bool(tied), scorer.still, rng).gradient
         found.append(
             [gradient, scorer.log_probabilities(chain, rows), *scorer.conditionals(chain, rows)]
         )
@@ -111,8 +111,9 @@ def test_a_move_turns_bras_as_it_turns_bloch_vectors(seed):
     moves = Moves(Invariance(rng.permutation(4)[None], rotation[None]))
     shots, pure = Shots(rng.integers(4, size=(64, 4)), TETRAHEDRAL), random_chain(4, 1).tensors
     scorer = Scorer(*shots.effects(), shots.outcomes, "cpu")
+    batch = np.arange(64), np.full(64, 1 / 64, np.float32), False, moves, rng
     by_bras, by_vectors = (
-        scorer.gradient(Chain(chain), 0.0, np.arange(64), False, moves, rng)[0][:, :, :, :1]
+        scorer.slope(Chain(chain), Metric.of(chain), *batch).gradient[:, :, :, :1]
         for chain in (pure, np.concatenate([pure, 0 * pure], axis=3))
     )
     np.testing.assert_allclose(by_bras, by_vectors, atol=1e-3)

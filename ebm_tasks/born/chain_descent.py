@@ -9,14 +9,13 @@ import numpy as np
 
 from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_scores import Scorer
-from ebm_tasks.born.chain_tensors import Chain, balanced, inner, pooled
+from ebm_tasks.born.chain_tensors import Chain, Metric, balanced, between, inner
 from ebm_tasks.errors import TomographyError
-from ebm_tasks.kernels.chain_transfer import environments
 from ebm_tasks.kernels.lanes import BLOCK
 from ebm_tasks.learning.optimisers import Adam
 from ebm_tasks.shots import Shots
 
-_DAMPING, _MOMENTUM, _LONGEST_STEP = 0.1, 0.9, 0.1
+_MOMENTUM, _LONGEST_STEP = 0.9, 0.1
 _STEPS_A_METRIC = 4
 _BATCH, _MOST_BATCH, _WARM_UP, _LEAST_STEPS = 256, 1024, 10, 200
 _HOT_RATE, _LEAST_WHITE, _MOST_WHITE = 0.5, 1e-6, 0.8
@@ -33,11 +32,11 @@ class Schedule:
     """The result is the mean over so many last steps."""
 
     @classmethod
-    def annealed(cls, n_shots: float, visits: float) -> "Schedule":
+    def annealed(cls, n_shots: float, visits: float, tied: bool) -> "Schedule":
         """From far away: cool down for half of the `visits` of shots, then settle."""
         steps = int(visits // _BATCH)
         settled = cls._settled(n_shots, _BATCH, steps, 0.5)
-        hot = _HOT_RATE * np.linspace(1, 0, steps - settled.averaged)
+        hot = _HOT_RATE * np.linspace(2 if tied else 1, 0, steps - settled.averaged)
         settled.rates[: len(hot)] = np.maximum(hot, settled.rates[0])
         settled.rates[:_WARM_UP] *= np.linspace(0.1, 1, _WARM_UP)
         return settled
@@ -63,15 +62,10 @@ class Natural:
     def __init__(self, tied: bool) -> None:
         self.tied, self.steps, self.velocity = tied, count(), np.zeros((), np.complex64)
 
-    def step(self, gradient: np.ndarray, rate: float, *metric: np.ndarray) -> np.ndarray:
-        n, bond = gradient.shape[:2]
+    def step(self, gradient: np.ndarray, rate: float, metric: Metric) -> np.ndarray:
         if next(self.steps) % _STEPS_A_METRIC == 0:
-            lefts, rights, norms = map(pooled, metric) if self.tied else metric
-            damping = np.eye(bond, dtype=np.float32) * (_DAMPING / bond)
-            self.left = np.linalg.inv(lefts + damping) * norms.reshape(n, 1, 1) / 4
-            self.right = np.linalg.inv(rights + damping)
-        half = (self.left @ gradient.reshape(n, bond, -1)).reshape(n, -1, bond)
-        direction = (half @ self.right).reshape(gradient.shape)
+            self.left, self.right = metric.inverse(self.tied)
+        direction = between(self.left, gradient, self.right)
         # A shot that a pure state nearly rules out has a gradient without bound.
         lengths = np.sqrt(np.maximum(inner(direction, gradient) / 4, 1e-20))
         direction *= np.minimum(rate, _LONGEST_STEP / lengths) * (1 - _MOMENTUM)
@@ -80,7 +74,7 @@ class Natural:
 
 
 class Plain(Adam):
-    def step(self, gradient: np.ndarray, rate: float, *_: np.ndarray) -> np.ndarray:
+    def step(self, gradient: np.ndarray, rate: float, metric: Metric) -> np.ndarray:
         return rate * self.direction(gradient.view(np.float32)).view(np.complex64)
 
 
@@ -120,15 +114,13 @@ class Trainer:
             optimiser, tensors = Natural(tied), balanced(tensors, tied)
         total, total_white, is_real = np.zeros(tensors.shape, complex), 0.0, not tensors.imag.any()
         batches = self.batches(rows, schedule.batch, len(schedule.rates))
+        mass = np.full(schedule.batch, 1 / schedule.batch, np.float32)
         for left, rate in zip(count(len(schedule.rates), -1), schedule.rates.tolist()):
-            lefts, rights, enclosed, log_norm = environments(tensors)
-            norms, step = inner(tensors, enclosed), (next(batches), tied, moves, self.rng)
-            gradient, shares = self.scorer.gradient(Chain(tensors, white), log_norm, *step)
-            gradient -= enclosed * (2 * float(shares.mean()) / norms)
+            metric, batch = Metric.of(tensors), (next(batches), mass, tied, moves, self.rng)
+            _, gradient, shares = self.scorer.slope(Chain(tensors, white), metric, *batch)
             if is_real:
                 gradient.imag = 0
-            gradient = pooled(gradient) if tied else gradient
-            tensors = tensors + optimiser.step(gradient, rate, lefts, rights, norms)
+            tensors = tensors + optimiser.step(gradient, rate, metric)
             white = white and whitening.moved(white, shares, rate)
             if left <= schedule.averaged:
                 total, total_white = total + tensors, total_white + white

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ebm_tasks.born.chain_moves import Moves
-from ebm_tasks.born.chain_tensors import Chain
+from ebm_tasks.born.chain_tensors import Chain, Metric, pooled
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.kernels import chain_likelihood
-from ebm_tasks.kernels.chain_transfer import environments
 from ebm_tasks.kernels.lanes import BLOCK
 
 _ROWS_AT_A_TIME = 1024
@@ -21,6 +21,14 @@ _NO_GRADIENT, _NO_PULLS = np.empty((0,) * 5, np.complex64), np.empty((0,) * 4, n
 def is_rank_one(coordinates: np.ndarray) -> bool:
     lengths = np.linalg.norm(coordinates[..., 1:], axis=-1)
     return bool((lengths >= (1 - _RANK_ONE) * coordinates[..., 0]).all())
+
+
+class Slope(NamedTuple):
+    score: float
+    """The sum of mass times log-probability."""
+    gradient: np.ndarray
+    shares: np.ndarray
+    """The chance that each shot came from the tensors, and not from the white noise."""
 
 
 class Scorer:
@@ -49,43 +57,47 @@ class Scorer:
     def has_amplitudes(self, ancilla: int) -> bool:
         return self.rank_one and ancilla == 1
 
-    def gradient(
+    def slope(
         self,
         chain: Chain,
-        log_norm: float,
+        metric: Metric,
         rows: np.ndarray,
+        mass: np.ndarray,
         tied: bool,
         moves: Moves,
         rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Of the mean log-probability at a fixed norm, right only in sum over tied sites; and the
-        chance that each shot came from the tensors, and not from the white noise."""
+    ) -> Slope:
+        """Tied sites each get their mean gradient."""
         amplitudes, gradient = self._is_pure(chain), np.zeros_like(chain.tensors)
         effects = self._effects(rows, amplitudes, moves, rng)
-        rivals = _rivals(chain, log_norm, effects, amplitudes)[: len(rows)]
-        logs = self._likelihood(
-            chain.tensors, effects, amplitudes, rivals, tied, gradient, _NO_PULLS
-        )
-        return gradient / len(rows), _shares(logs, rivals)
+        rivals = _rivals(chain, metric.log_norm, effects, amplitudes)
+        problem = chain.tensors, effects, amplitudes, mass, rivals, tied, gradient, _NO_PULLS
+        logs, rivals = self._likelihood(*problem)[: len(rows)].astype(float), rivals[: len(rows)]
+        shares = _shares(logs, rivals)
+        gradient -= metric.enclosed * (2 * float(shares @ mass) / metric.norms)
+        logs = np.logaddexp(logs, rivals) if chain.white else logs
+        score = (logs + (math.log1p(-chain.white) - metric.log_norm)) @ mass
+        return Slope(float(score), pooled(gradient) if tied else gradient, shares)
 
     def log_probabilities(self, chain: Chain, rows: np.ndarray) -> np.ndarray:
-        amplitudes, log_norm = self._is_pure(chain), environments(chain.tensors)[3]
+        amplitudes, log_norm = self._is_pure(chain), Metric.of(chain.tensors).log_norm
         found = [np.empty(0)]
         for count, effects in self._parts(rows, amplitudes):
-            rivals = _rivals(chain, log_norm, effects, amplitudes)[:count]
-            problem = chain.tensors, effects, amplitudes, rivals, False, _NO_GRADIENT, _NO_PULLS
-            found.append(np.logaddexp(self._likelihood(*problem), rivals))
+            rivals = _rivals(chain, log_norm, effects, amplitudes)
+            problem = chain.tensors, effects, amplitudes, rivals[:0], rivals, False
+            logs = self._likelihood(*problem, _NO_GRADIENT, _NO_PULLS)
+            found.append(np.logaddexp(logs, rivals, dtype=float)[:count])
         return np.concatenate(found) + (math.log1p(-chain.white) - log_norm)
 
     def conditionals(self, chain: Chain, rows: np.ndarray) -> Iterator[np.ndarray]:
         """(site, 4, row), part by part: (1, x, y, z) of each qubit given the other outcomes,
         divided by the chance of the site's own outcome."""
-        amplitudes, log_norm = self._is_pure(chain), environments(chain.tensors)[3]
+        amplitudes, log_norm = self._is_pure(chain), Metric.of(chain.tensors).log_norm
         for count, effects in self._parts(rows, amplitudes):
-            rivals, pulls = _rivals(chain, log_norm, effects, amplitudes)[:count], 0 * effects
-            traces, alone = _half_traces(effects, amplitudes)[:, :count], rivals * 0 + _NO_RIVAL
-            problem = chain.tensors, effects, amplitudes, alone, False, _NO_GRADIENT, pulls
-            shares = _shares(self._likelihood(*problem), rivals)
+            rivals, pulls = _rivals(chain, log_norm, effects, amplitudes), np.zeros_like(effects)
+            traces, ones = _half_traces(effects, amplitudes)[:, :count], np.ones_like(rivals)
+            problem = chain.tensors, effects, amplitudes, ones, _NO_RIVAL * ones, False
+            shares = _shares(self._likelihood(*problem, _NO_GRADIENT, pulls), rivals)[:count]
             pulls = pulls.swapaxes(1, 2).reshape(len(pulls), 4, -1)[..., :count].astype(float)
             if amplitudes:
                 a, b, c, d = pulls.swapaxes(0, 1) / 2

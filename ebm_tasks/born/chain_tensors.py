@@ -11,7 +11,7 @@ from ebm_tasks.kernels.chain_transfer import environments
 from ebm_tasks.record import Record
 from ebm_tasks.states import PurifiedMPS
 
-_NOISE = 0.2
+_NOISE, _DAMPING = 0.2, 0.1
 
 
 class Chain(NamedTuple):
@@ -36,7 +36,7 @@ class Chain(NamedTuple):
         ends = np.eye(bond)[[0, 0]]
         if self.white:
             # The noise takes one more index of each bond, and is marked by the first ancilla.
-            tensors *= np.exp(-environments(tensors.astype(complex))[3] / n / 2)
+            tensors *= np.exp(-Metric.of(self.tensors).log_norm / n / 2)
             tensors = np.pad(tensors, [(0, 0), (0, 1), (0, 0), (0, int(ancilla == 1)), (0, 1)])
             tensors[:, -1, :, :2, -1] = np.eye(2) / np.sqrt(2)
             ends = np.c_[ends, np.ones(2)]
@@ -47,6 +47,43 @@ class Chain(NamedTuple):
         if self.white:
             chain[0] = np.concatenate([chain[0][:1], chain[0][-1:, :, :2]], axis=2)
         return PurifiedMPS.from_tensors([chain[0][:1], *chain[1:]], "learned")
+
+
+class Metric(NamedTuple):
+    """Each site's block of the quantum metric is the product of its two environments."""
+
+    lefts: np.ndarray
+    rights: np.ndarray
+    enclosed: np.ndarray
+    """Each tensor between its environments."""
+    norms: np.ndarray
+    """Its inner product with the tensor."""
+    log_norm: float
+
+    @classmethod
+    def of(cls, tensors: np.ndarray) -> "Metric":
+        lefts, rights, enclosed, log_norm = environments(tensors)
+        return cls(lefts, rights, enclosed, inner(tensors, enclosed), log_norm)
+
+    def inverse(self, tied: bool, power: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The left and right factor of a power of the damped inverse."""
+        parts = self.lefts, self.rights, self.norms.reshape(-1, 1, 1)
+        lefts, rights, norms = (pooled(part.copy()) for part in parts) if tied else parts
+        damped = np.stack([lefts, rights]) + np.eye(len(lefts[0]), dtype="f") * _DAMPING / len(
+            lefts[0]
+        )
+        if power == 1:
+            left, right = np.linalg.inv(damped)
+        else:
+            sizes, axes = np.linalg.eigh(damped)
+            left, right = axes * sizes[..., None, :] ** -power @ axes.conj().mT
+        return left * (norms / 4) ** power, right
+
+
+def between(left: np.ndarray, tensors: np.ndarray, right: np.ndarray) -> np.ndarray:
+    n, bond = tensors.shape[:2]
+    half = (left @ tensors.reshape(n, bond, -1)).reshape(n, -1, bond)
+    return (half @ right).reshape(tensors.shape)
 
 
 def blank(n_sites: int, ancilla: int) -> np.ndarray:
@@ -84,8 +121,7 @@ def closed(tensors: np.ndarray) -> np.ndarray:
 
 def balanced(tensors: np.ndarray, tied: bool) -> np.ndarray:
     """The same state, scaled so that no site changes the norm much."""
-    _, _, enclosed, _ = environments(tensors)
-    sizes = inner(tensors, enclosed)
+    sizes = Metric.of(tensors).norms
     return tensors / np.sqrt(pooled(sizes) if tied else sizes)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from ebm_tasks import seeds, symmetry
-from ebm_tasks.born import chain_fits
+from ebm_tasks.born import chain_fits, chain_recipe
+from ebm_tasks.born.chain_candidates import Fit, Shape
 from ebm_tasks.born.chain_descent import Trainer
 from ebm_tasks.born.chain_machine import ChainMachine
 from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_scores import is_rank_one
-from ebm_tasks.born.chain_search import Fit, Shape
 from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.errors import InputError
 from ebm_tasks.invariance import Invariance
@@ -41,13 +41,32 @@ def check(spec: MpsSpec, povm: POVM, lattice: Lattice) -> None:
         raise InputError("A batch of this size needs over 1 GB at this bond. Lower model.batch.")
 
 
-def search(shots: Shots, seed: int, device: str, invariance: Invariance, effort: int = 1) -> Record:
-    """The chain that held-out shots prefer. They also decide whether it keeps the `invariance`."""
-    return _fit(shots, MpsSpec(family="mps"), seed, device, invariance, effort)
+def search(
+    shots: Shots,
+    seed: int,
+    device: str,
+    invariance: Invariance,
+    effort: int = 1,
+    start: Record | None = None,
+) -> Record:
+    """The chain that held-out shots prefer. They also decide whether it keeps the `invariance`.
+
+    `start` is an earlier result that fell short, from which larger chains are grown.
+    """
+    trainer, spec = Trainer(shots, device, seeds.stream(seed, "mps", effort)), MpsSpec(family="mps")
+    earlier = _fit_of(start) if start else None
+    fit = chain_fits.searched(trainer, shots, spec, seed, Moves(invariance), effort, earlier)
+    return _record(trainer, shots, seed, fit, invariance)
 
 
 def fit_shared(shots: Shots, spec: MpsSpec, seed: int, device: str, candidate: str) -> Record:
-    return _fit(shots, spec, seed, device, _named(spec.symmetries, shots), 1)
+    trainer = Trainer(shots, device, seeds.stream(seed, "mps", 1))
+    invariance = _named(spec.symmetries, shots)
+    if spec.start == "grown":
+        fit = chain_fits.searched(trainer, shots, spec, seed, Moves(invariance), 1, None)
+    else:
+        fit = chain_recipe.as_specified(trainer, shots, spec, seed, Moves(invariance))
+    return _record(trainer, shots, seed, fit, invariance)
 
 
 def combine(shots: Shots, spec: object, shared: Record, spins: Sequence[Record]) -> Record:
@@ -57,26 +76,25 @@ def combine(shots: Shots, spec: object, shared: Record, spins: Sequence[Record])
 def refit(
     shots: Shots, spec: object, seed: int, device: str, model: Record, rows: np.ndarray
 ) -> Record:
-    facts, moves = model.attrs["learning"], Moves(Invariance.from_record(model))
     trainer = Trainer(shots, device, seeds.stream(seed, "mps", "refit", int(rows.sum())))
-    shape = Shape(facts["bond"], facts["ancilla"], facts["tied"])
-    return chain_fits.settled(trainer, Chain.from_record(model), shape, rows, moves, 1).to_record()
+    moves = Moves(Invariance.from_record(model))
+    return chain_fits.settled(trainer, _fit_of(model), rows, moves).to_record()
 
 
 def load(model: Record, device: str) -> ChainMachine:
     return ChainMachine(Chain.from_record(model), POVM.from_record(model), device)
 
 
-def _fit(
-    shots: Shots, spec: MpsSpec, seed: int, device: str, invariance: Invariance, effort: int
-) -> Record:
-    trainer, moves = Trainer(shots, device, seeds.stream(seed, "mps", effort)), Moves(invariance)
-    if spec.start == "grown":
-        fit = chain_fits.searched(trainer, shots, spec, seed, moves, effort)
-    else:
-        fit = chain_fits.as_specified(trainer, shots, spec, seed, moves)
+def _fit_of(model: Record) -> Fit:
+    facts = model.attrs["learning"]
+    shape = Shape(*(facts[name] for name in Shape._fields))
+    return Fit(shape, Chain.from_record(model), np.empty(0), polished=facts["polished"])
+
+
+def _record(trainer: Trainer, shots: Shots, seed: int, fit: Fit, invariance: Invariance) -> Record:
     rows, held_out = split(shots, seed)
-    facts = fit.shape._asdict() | {"white_noise": fit.chain.white, "symmetric": fit.symmetric}
+    facts = fit.shape._asdict() | {"white_noise": fit.chain.white}
+    facts |= {"symmetric": fit.symmetric, "polished": fit.polished}
     record = Record({"learning": facts}) | fit.chain.to_record() | shots.povm.to_record()
     record |= (invariance if fit.symmetric else Invariance.trivial(shots.n_sites)).to_record()
     parts = trainer.scorer.conditionals(fit.chain, held_out)

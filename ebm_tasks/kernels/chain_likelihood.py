@@ -3,7 +3,7 @@
 import numpy as np
 
 from ebm_tasks.kernels import chain_rows, chain_transfer
-from ebm_tasks.kernels.chain_rows import add_to_row, aligned, expand, set_row
+from ebm_tasks.kernels.chain_rows import add_to_row, aligned, expand, fill, set_row
 from ebm_tasks.kernels.lanes import BLOCK, LANES
 from ebm_tasks.kernels.products import add_outer_sums, look_up, multiply
 from ebm_tasks.kernels.vector_math import bare_kernel, exp, f32, kernel, log
@@ -48,43 +48,52 @@ def likelihood(
     tensors: np.ndarray,
     effects: np.ndarray,
     amplitudes: bool,
+    mass: np.ndarray,
     rivals: np.ndarray,
     tied: bool,
     gradient: np.ndarray,
     pulls: np.ndarray,
 ) -> np.ndarray:
-    """log Tr(M rho) of each shot, for rho not normalised. `effects` is overwritten.
+    """log Tr(M rho) of each shot of whole blocks, for rho not normalised. `effects` is overwritten.
 
     Unless empty, `gradient` and `pulls` (zeros) get the slopes along `tensors` and `effects` of the
-    sum of log(Tr(M rho) + exp(rivals)). If `tied`, site 1 stands for all sites but the ends.
+    sum of mass * log(Tr(M rho) + exp(rivals)). If `tied`, site 1 stands for all but the ends.
     """
     n, blocks, bond = effects.shape[0], effects.shape[1], tensors.shape[1]
     width, terms, power = (2 * bond, 2, f32(2)) if amplitudes else (bond * bond, 4, f32(1))
-    matrices = np.zeros((3 if tied else n, width, terms * width), f32)
-    which = np.array([0] + [1] * (n - 2) + [2]) if tied else np.arange(n)
-    keep = n + 1 if len(gradient) or len(pulls) else 1
+    which, keep = np.arange(n), n + 1 if len(gradient) or len(pulls) else 1
+    for site in range(2, n if tied else 0):
+        which[site] = 1 if site < n - 1 else 2
+    matrices = np.zeros((which[-1] + 1, width, terms * width), f32)
     vectors = aligned(keep * blocks * width * BLOCK).reshape(keep, blocks, width, BLOCK)
     factors = aligned((n + 1) * blocks * BLOCK).reshape(n + 1, blocks, 1, BLOCK)
-    expanded = aligned(terms * width * BLOCK).reshape(-1, BLOCK)
-    vectors[0], vectors[0, :, 0], factors[0], logs = 0, 1, 1, np.zeros(blocks * BLOCK, f32)
+    expanded = aligned(terms * width * BLOCK).reshape(terms * width, BLOCK)
+    logs = np.zeros(blocks * BLOCK, f32)
+    for block in range(blocks):
+        fill(vectors[0, block].ravel(), 0)
+        fill(vectors[0, block, 0], 1)
+        fill(factors[0, block, 0], 1)
     for site in range(n):
         matrix = matrices[which[site]]
         if not site or which[site] != which[site - 1]:
             chain_transfer.fill_matrix(tensors[site], amplitudes, matrix)
         before, after = vectors[site % keep], vectors[(site + 1) % keep]
         _forward(matrix, effects[site], amplitudes, before, factors[site:], expanded, after, logs)
-    logs = logs[: len(rivals)] * (power / 2)
+    shares = factors[n].ravel()
+    for shot in range(len(logs)):
+        logs[shot] *= power / 2
+        shares[shot] *= shares[shot] * power * (mass[shot] if shot < len(mass) else 0)
+        shares[shot] /= 1 + exp(min(rivals[shot] - logs[shot], f32(_MOST_LOG_ODDS)))
     if keep == 1:
         return logs
 
     # The last vector holds the amplitude or the probability alone.
     upstream, picks = vectors[n], np.arange(terms * width)
-    shares = np.zeros(blocks * BLOCK, f32)
-    for shot in range(len(rivals)):
-        shares[shot] = power / (1 + exp(min(rivals[shot] - logs[shot], f32(_MOST_LOG_ODDS))))
-    upstream *= factors[n] * factors[n] * shares.reshape(blocks, 1, BLOCK)
-    sums = aligned(matrices[0].size * LANES if len(gradient) else 0).reshape(-1, len(picks) * LANES)
-    sums[:], slopes = 0, np.empty_like(matrices[0])
+    for block in range(blocks):
+        _scale(upstream[block], factors[n, block])
+    sums = aligned(width * len(picks) * LANES).reshape(width, len(picks) * LANES)
+    slopes = np.zeros((width, len(picks)), f32)
+    fill(sums.ravel(), 0)
     for site in range(n - 1, -1, -1):
         for block in range(blocks):
             vector, c = vectors[site, block], effects[site, block]

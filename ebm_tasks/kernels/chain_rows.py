@@ -77,6 +77,13 @@ def aligned(size: int) -> np.ndarray:
 
 
 @bare_kernel
+def fill(numbers: np.ndarray, value: float) -> None:
+    """numba's slice assignment takes seconds to compile."""
+    for k in range(len(numbers)):
+        numbers[k] = value
+
+
+@bare_kernel
 def expand(vector: np.ndarray, c: np.ndarray, amplitudes: bool, out: np.ndarray) -> None:
     """The products of each of the effect's numbers, real or complex, with the carried vector."""
     width, bond = len(vector), len(vector) // 2

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ebm_tasks.errors import InputError
 from ebm_tasks.kernels.chain_likelihood import TINY
 
 
@@ -10,6 +11,7 @@ def likelihood(
     tensors: np.ndarray,
     effects: np.ndarray,
     amplitudes: bool,
+    mass: np.ndarray,
     rivals: np.ndarray,
     tied: bool,
     gradient: np.ndarray,
@@ -17,9 +19,12 @@ def likelihood(
     device: str,
 ) -> np.ndarray:
     """Tied sites each keep their own gradient, whose sum is the same."""
-    chain = torch.tensor(tensors, device=device, requires_grad=bool(len(gradient)))
+    try:
+        chain = torch.tensor(tensors, device=device, requires_grad=bool(len(gradient)))
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f"The device {device!r} is not available: {error}") from error
     seen = torch.tensor(effects, device=device, requires_grad=bool(len(pulls)))
-    numbers, bond = seen.transpose(2, 3).flatten(1, 2)[:, : len(rivals)], tensors.shape[1]
+    numbers, bond = seen.transpose(2, 3).flatten(1, 2), tensors.shape[1]
     if amplitudes:
         operators = torch.complex(numbers[..., ::2], numbers[..., 1::2])
         matrices = chain[:, :, :, 0].transpose(1, 2).flatten(1, 2)
@@ -35,7 +40,8 @@ def likelihood(
         square = torch.view_as_real(edge).square().sum((1, 2)) + TINY
         edge, logs = edge * square.rsqrt()[:, None], logs + square.log() / (1 if amplitudes else 2)
     if logs.requires_grad:
-        logs.logaddexp(torch.tensor(rivals, device=device)).sum().backward()
+        mixed = logs.logaddexp(torch.tensor(rivals, device=device))
+        (mixed[: len(mass)] @ torch.tensor(mass, device=device)).backward()
     for source, target in (chain, gradient), (seen, pulls):
         if source.grad is not None:
             target[:] = source.grad.resolve_conj().cpu().numpy()

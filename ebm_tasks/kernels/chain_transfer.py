@@ -59,7 +59,7 @@ def _pull_amplitude_slopes(slopes: np.ndarray, gradient: np.ndarray) -> None:
 def _fill_density_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
     """Add to `matrix`, which is (right ket and bra, Pauli and left ket and bra)."""
     bond, width = len(tensor), len(matrix)
-    for r, q, k, m in np.ndindex(bond, bond, bond, bond):
+    for r, q, k, m in np.ndindex((bond, bond, bond, bond)):
         up = down = rise = fall = np.complex64(0)
         for a in range(tensor.shape[2]):
             bra_up, bra_down = tensor[m, 0, a, q].conjugate(), tensor[m, 1, a, q].conjugate()
@@ -75,7 +75,7 @@ def _fill_density_matrix(tensor: np.ndarray, matrix: np.ndarray) -> None:
 @bare_kernel
 def _pull_density_slopes(slopes: np.ndarray, tensor: np.ndarray, gradient: np.ndarray) -> None:
     bond = len(tensor)
-    for r, q, k, m in np.ndindex(bond, bond, bond, bond):
+    for r, q, k, m in np.ndindex((bond, bond, bond, bond)):
         one, x = _hermitian(slopes, bond, 0, r, q, k, m), _hermitian(slopes, bond, 1, r, q, k, m)
         y, z = _hermitian(slopes, bond, 2, r, q, k, m), _hermitian(slopes, bond, 3, r, q, k, m)
         for a in range(tensor.shape[2]):
@@ -99,19 +99,39 @@ def _hermitian(
 def environments(tensors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Each site's left (bra, ket) and right (ket, bra) environment, of trace one; each tensor
     between its environments; and the logarithm of the chain's norm Z."""
-    n, bond = tensors.shape[:2]
-    lefts = np.zeros((n + 1, bond, bond), tensors.dtype)
-    rights = np.zeros_like(lefts)
+    n, bond, log_norm = tensors.shape[0], tensors.shape[1], 0.0
+    lefts = np.zeros((n + 1, bond, bond), np.complex64)
+    rights, enclosed = lefts.copy(), tensors.copy()
     lefts[0, 0, 0] = rights[n, 0, 0] = 1
-    enclosed, log_norm = np.empty_like(tensors), 0.0
+    half, bra = tensors[0].flatten(), tensors[0].flatten()
+    wide, tall = (bond, len(half) // bond), (len(half) // bond, bond)
     for site in range(n - 1, -1, -1):
-        half = tensors[site].reshape(-1, bond) @ rights[site + 1]
-        edge = half.reshape(bond, -1) @ tensors[site].reshape(bond, -1).conj().T
-        rights[site] = edge / np.trace(edge).real
+        _conjugate(tensors[site].ravel(), bra)
+        np.dot(tensors[site].reshape(tall), rights[site + 1], half.reshape(tall))
+        np.dot(half.reshape(wide), bra.reshape(wide).T, rights[site])
+        _take_trace(rights[site])
     for site in range(n):
-        half = (lefts[site] @ tensors[site].reshape(bond, -1)).reshape(-1, bond)
-        np.dot(half, rights[site + 1], enclosed[site].reshape(-1, bond))
-        edge = tensors[site].reshape(-1, bond).conj().T @ half
-        lefts[site + 1] = edge / np.trace(edge).real
-        log_norm += np.log(np.trace(edge).real)
+        _conjugate(tensors[site].ravel(), bra)
+        np.dot(lefts[site], tensors[site].reshape(wide), half.reshape(wide))
+        np.dot(half.reshape(tall), rights[site + 1], enclosed[site].reshape(tall))
+        np.dot(bra.reshape(tall).T, half.reshape(tall), lefts[site + 1])
+        log_norm += np.log(_take_trace(lefts[site + 1]))
     return lefts[:-1], rights[1:], enclosed, log_norm
+
+
+@bare_kernel
+def _conjugate(numbers: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(out)):
+        out[k] = numbers[k].conjugate()
+
+
+@bare_kernel
+def _take_trace(matrix: np.ndarray) -> float:
+    trace = 0.0
+    for k in range(len(matrix)):
+        trace += matrix[k, k].real
+    scale = np.float32(1 / trace)
+    for k in range(len(matrix)):
+        for m in range(len(matrix)):
+            matrix[k, m] *= scale
+    return trace
