@@ -58,8 +58,8 @@ def read(file: File, hints: Hints) -> Source:
     notes = [note, *["leading zeros restored"] * padded]
     is_table = forms == {"columns"} and not (settings[0] or counted)
     if is_table and hints.is_transposed(*table.shape):
-        blocks = iter([(table.T, None)])
-        return Source(blocks, len(table), lambda r, s: place(s, r), notes, forms, transposed=True)
+        flipped = iter([(table.T, None)])
+        return Source(flipped, len(table), lambda r, s: place(s, r), notes, forms, transposed=True)
     blocks = iter([(table, np.array(counts) if counted else None)])
     return Source(
         blocks,
