@@ -27,7 +27,7 @@ _NET = BlochSpec(family="bloch")
 _MOST_SHOTS_FOR_A_TRIAL = 100_000
 _PILOT_DRAWS_A_SHOT = 2
 _TIE = 1.0
-"""Standard errors by which another family must beat the MPS, which is a true state."""
+"""Standard errors by which a model must beat one that is simpler, or a true state."""
 
 
 def fit_candidate(shots: Shots, seed: int, device: str, name: str, survey: Record) -> Record:
@@ -87,15 +87,23 @@ class Contest:
         self.losses: dict[str, np.ndarray] = {}
         self._finish: dict[str, Callable[[], Record]] = {}
 
-    def enter_net(self, name: str, model: Record) -> None:
-        def linked(rows: np.ndarray) -> Record:
-            found = links.fit(self.shots, self.seed, self.device, model | self.survey, rows)
-            model.attrs["learning"]["links"] = bool(found.arrays)
-            return families.described(model | found, _NET)
-
+    def enter_net(self, name: str, refined: Record) -> None:
+        """Links learn disorder with less noise than the spins' own nets do, so those must gain."""
         rows, held_out = selection.split(self.shots, self.seed)
-        self.losses[name] = bloch.losses(self.shots, self.device, linked(rows), held_out)
-        self._finish[name] = lambda: linked(np.arange(len(self.shots)))
+        nets = [bloch.unrefined(refined), refined][
+            : 1 + bool(refined.attrs["learning"]["refined_spins"])
+        ]
+        losses = [
+            bloch.losses(self.shots, self.device, self._linked(net, rows), held_out) for net in nets
+        ]
+        kept = int(selection.clearly_positive(losses[0] - losses[-1], _TIE))
+        self.losses[name] = losses[kept]
+        self._finish[name] = lambda: self._linked(nets[kept], np.arange(len(self.shots)))
+
+    def _linked(self, net: Record, rows: np.ndarray) -> Record:
+        found = links.fit(self.shots, self.seed, self.device, net | self.survey, rows)
+        net.attrs["learning"]["links"] = bool(found.arrays)
+        return families.described(net | found, _NET)
 
     def enter_mps(self, name: str, fit: Record) -> None:
         def finish() -> Record:

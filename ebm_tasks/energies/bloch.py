@@ -70,6 +70,14 @@ def refit(
     return refitted
 
 
+def unrefined(model: Record) -> Record:
+    plain = model.without()
+    plain.attrs["learning"]["refined_spins"] = 0
+    return plain.add(
+        "weights", "site weight", np.tile(model["shared_weights"], (len(model["near"]), 1))
+    )
+
+
 def losses(shots: Shots, device: str, model: Record, rows: np.ndarray) -> np.ndarray:
     """Of each row, as a mean over the sites' own nets."""
     trainer = _spin_trainer(shots, Recipe(), device, model, range(shots.n_sites))

@@ -19,6 +19,7 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
 _STEPS = 4
+_WORTH_LINKS = 0.3
 _MOST_CELLS = 10_000_000
 _RIDGE = 1e-3
 """Keeps frozen and perfectly correlated sites invertible."""
@@ -31,25 +32,29 @@ def fit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -
     regression = _Regression(shots, seed, device, model, rows)
     table, orbits = regression.table, regression.orbits
     pools, links = Pools(shots, table, np.arange(len(table))), np.zeros(len(table))
-    freedom = np.bincount(pools.labels, orbits.shares)
+    counts = np.bincount(pools.labels, orbits.shares)
     for _ in range(_STEPS):
         free, variance = regression.free_links(links)
         z = free / np.sqrt(variance * orbits.shares).clip(1e-12)
-        shares = bias.beliefs(z, orbits.shares > 0, freedom, pools) @ bias.SHARES
-        if shares.max() < 0.3 and not links.any():
+        own = bias.beliefs(z, orbits.shares > 0, counts, pools) @ bias.SHARES
+        # A net that is too weak misses a whole pool alike, which shows long before any one link.
+        sizes = counts[pools.labels]
+        is_shifted = (np.abs(pools.mean(z)) * np.sqrt(sizes) > pools.mean_limit).any()
+        if not (links.any() or is_shifted or own.max() > _WORTH_LINKS):
             return Record()
-        links = orbits.mean(shares * free)
-    record = regression.arrays(links).add("link_shares", "observable", shares)
-    return record.add("free_links", "observable", free)
+        shares = np.array([np.maximum(own, sizes / (sizes + 1)), own])
+        links = regression.shrunk(free, shares, pools.labels)
+    record = regression.arrays(links).add("link_shares", "link_part observable", shares)
+    return record.add("free_links", "observable", free).add("pools", "observable", pools.labels)
 
 
 def refit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -> Record:
     """A link that keeps a share of its estimate is uncertain by that share of its variance."""
     regression = _Regression(shots, seed, device, model, rows)
     links, reach = model["link_rows"], np.sqrt(model["link_shares"])
-    for _ in range(_STEPS // 2):
+    for _ in range(2):
         change = regression.free_links(links)[0] - model["free_links"]
-        links = model["link_rows"] + regression.orbits.mean(reach * change)
+        links = model["link_rows"] + regression.shrunk(change, reach, model["pools"])
     return regression.arrays(links)
 
 
@@ -89,6 +94,11 @@ class _Regression:
             variances[where] = np.outer(noise, others.diagonal())
         step, variance = (self._both_ways(matrix) for matrix in (steps, variances))
         return links + self.orbits.mean(step), variance.clip(0)
+
+    def shrunk(self, links: np.ndarray, shares: np.ndarray, pools: np.ndarray) -> np.ndarray:
+        """With one share for the mean of a link's pool, and one for its deviation from that."""
+        common = (np.bincount(pools, links) / np.bincount(pools))[pools]
+        return self.orbits.mean(shares[0] * common + shares[1] * (links - common))
 
     def _both_ways(self, matrix: np.ndarray) -> np.ndarray:
         """Each link is estimated at both of its sites, with much the same noise."""
