@@ -28,6 +28,8 @@ class DirectTable:
     errors: np.ndarray
     noise: np.ndarray
     """(fold, row): each random fold's share of the deviation. It shows how rows vary together."""
+    calibration: np.ndarray | float = 0.0
+    """The variance, within `errors`, that the readout's calibration leaves."""
 
     @classmethod
     def of(cls, shots: "Shots") -> "DirectTable":
@@ -41,8 +43,10 @@ class DirectTable:
         if not moves:
             return found
         shares = np.array(moves) / np.sqrt(len(moves))
-        errors = np.hypot(found.errors, np.linalg.norm(shares, axis=0))
-        return cls(found.values, errors, found.noise + shares)
+        variance = np.square(shares).sum(axis=0)
+        return cls(
+            found.values, np.sqrt(found.errors**2 + variance), found.noise + shares, variance
+        )
 
 
 class _Sums:

@@ -7,7 +7,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from ebm_tasks import pauli
+from ebm_tasks import direct, pauli
 from ebm_tasks.estimators.blend import Blend
 from ebm_tasks.estimators.draws import Draws
 from ebm_tasks.estimators.table import COLUMNS
@@ -16,8 +16,8 @@ from ebm_tasks.pooling import bias
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
-_DOUBT_OF_A_SUM = 0.3
-"""Biases too small to see in one row may add up in a sum of many, or in a fidelity."""
+_DOUBT_OF_A_SUM, _DOUBT_OF_THE_WHOLE = 0.3, 0.6
+"""Biases too small to see in one row may add up in a sum; a fidelity or purity holds more besides."""
 _AGREEMENT = 3.0
 """Direct errors within which a reduced state's long strings must meet the direct estimates."""
 
@@ -32,27 +32,33 @@ class Answers:
     def row(self, quantity: Quantity) -> dict[str, float]:
         """`COLUMNS` for any quantity that the shots determine."""
         self.shots.require_determined(quantity)
-        is_string = isinstance(quantity, dict) and len(quantity) == 1
-        if isinstance(quantity, dict) and is_string:
-            ((string, weight),) = quantity.items()
-            if (row := self.draws.table.rows.get(string)) is not None:
+        doubt = _DOUBT_OF_THE_WHOLE
+        if isinstance(quantity, dict):
+            doubt = _DOUBT_OF_A_SUM if len(quantity) > 1 else bias.DOUBT_OF_A_ROW
+            if len(quantity) == 1 and (row := self.draws.table.rows.get(*quantity)) is not None:
+                (weight,) = quantity.values()
                 factors = zip(COLUMNS, [weight, abs(weight)] * 3, strict=True)
                 return {name: float(self.table[name][row] * factor) for name, factor in factors}
-        direct, own = self.shots.direct(quantity), self.draws.expect(quantity)
-        shot_variance = np.maximum(own.shot_variance, 0) if self._is_mixed else math.nan
-        blend = Blend(direct.value - own.value, direct.error**2, shot_variance, own.chain_variance)
-        doubt = bias.DOUBT_OF_A_ROW if is_string else _DOUBT_OF_A_SUM
+        return dict(zip(COLUMNS, map(float, self._blended(quantity, doubt)), strict=True))
+
+    def _blended(self, quantity: Quantity, doubt: float) -> tuple[float, ...]:
+        whole, own = self.shots.direct(quantity), self.draws.expect(quantity)
+        sampled = direct.sampled(self.shots, quantity) if self.shots.povm.readout else whole
+        calibration = whole.error**2 - sampled.error**2
+        shots = np.maximum(own.shot_variance, 0) if self._is_mixed else math.nan
+        blend = Blend(whole.value - own.value, sampled.error**2, shots, own.chain_variance)
         belief = bias.updated(self.table["belief"], doubt, bias.evidence(blend.z))
         # However large the direct error, no bias exceeds the range of the quantity.
-        widest = _size(quantity) ** 2
-        share = belief @ np.minimum(bias.SHARES, 1 / (1 + blend.noise / widest))
-        weight = blend.weight(share) if self._is_borne_out(quantity) else 1
-        answer = own.value + weight * blend.residual, np.sqrt(blend.variance(weight))
-        answer = (direct.value, direct.error) if weight == 1 or math.isnan(weight) else answer
-        model = own.value, np.sqrt(blend.model_variance(share))
-        return dict(
-            zip(COLUMNS, map(float, (*answer, *model, direct.value, direct.error)), strict=True)
-        )
+        share = belief @ np.minimum(bias.SHARES, 1 / (1 + blend.noise / _size(quantity) ** 2))
+        answer = whole.value, whole.error
+        if self._is_borne_out(quantity):
+            weight = blend.weight(share)
+            answer = (
+                own.value + weight * blend.residual,
+                np.sqrt(blend.variance(weight) + calibration),
+            )
+        model_error = np.sqrt(blend.model_variance(share) + calibration)
+        return *answer, own.value, model_error, whole.value, whole.error
 
     @property
     def _is_mixed(self) -> bool:

@@ -18,6 +18,7 @@ class Check:
         direct = shots.pair_table()
         self.rows = np.flatnonzero(np.isfinite(direct.values))
         self.values, self.errors = direct.values[self.rows], direct.errors[self.rows]
+        self.calibration = np.broadcast_to(direct.calibration, len(table))[self.rows]
         self.noise, self.pools = direct.noise[:, self.rows], Pools(shots, table, self.rows)
 
     def verdict(self, draws: Draws) -> dict[str, Any]:

@@ -17,7 +17,6 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import REFITS
 
-
 _STUDENT = (REFITS - 1) / (REFITS - 3)
 """The variance of Student's t: a scatter of so few refits is itself uncertain."""
 

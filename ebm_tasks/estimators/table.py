@@ -28,9 +28,8 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
     rows, pools, verdict = check.rows, check.pools, check.verdict(draws)
     own = Own(*(column[rows] for column in draws.pairs))
     orbits = Orbits(draws.orbits.labels[rows], draws.orbits.signs[rows])
-    (variance, noise), (rest_variance, rest_noise) = orbits.variances(
-        check.errors, check.noise, pools
-    )
+    sampled = np.sqrt(check.errors**2 - check.calibration)
+    (variance, noise), (rest_variance, rest_noise) = orbits.variances(sampled, check.noise, pools)
     symmetric, zeros = orbits.mean(check.values), np.zeros(len(rows))
 
     main = Blend(
@@ -50,11 +49,12 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
     )
 
     table = Record({"check": verdict | {"from_direct": int(np.count_nonzero(weight > 0.5))}})
+    model_variance = main.model_variance(belief @ bias.SHARES) + rest.model_variance(rest_share)
     columns = (
         own.value + weight * main.residual + rest_share * rest.residual,
-        np.sqrt(main.variance(weight) + rest.variance(rest_share)),
+        np.sqrt(main.variance(weight) + rest.variance(rest_share) + check.calibration),
         own.value,
-        np.sqrt(main.model_variance(belief @ bias.SHARES) + rest.model_variance(rest_share)),
+        np.sqrt(model_variance + check.calibration),
         check.values,
         check.errors,
     )
