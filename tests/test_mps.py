@@ -137,11 +137,11 @@ def test_a_complex_state_without_symmetry_is_learned(design):
     assert state_of(searched(shots)).overlap(truth) > 0.99
 
 
-@pytest.mark.parametrize("p", [0, 0.2, 0.5])
-def test_a_ghz_mixture_has_its_purity(p):
-    truth = PurifiedMPS.ghz(4, p)
-    shots = Shots(truth.measure(TETRAHEDRAL, 30_000, np.random.default_rng(0)), TETRAHEDRAL)
-    assert state_of(searched(shots)).overlap(PurifiedMPS.ghz(4)) == pytest.approx(1 - p, abs=0.03)
+@pytest.mark.parametrize(("n", "p", "error"), [(4, 0, 0.01), (4, 0.5, 0.03), (6, 0.3, 0.07)])
+def test_a_ghz_mixture_has_its_coherence(n, p, error):
+    outcomes = PurifiedMPS.ghz(n, p).measure(TETRAHEDRAL, 40_000, np.random.default_rng(0))
+    state = state_of(searched(Shots(outcomes, TETRAHEDRAL)))
+    assert state.overlap(PurifiedMPS.ghz(n)) == pytest.approx(1 - p, abs=error)
 
 
 def test_white_noise_on_an_entangled_state_is_found():
@@ -152,15 +152,24 @@ def test_white_noise_on_an_entangled_state_is_found():
     assert state.purity(range(6)) == pytest.approx(np.vdot(rho, rho).real, abs=0.05)
 
 
-def test_a_uniform_chain_is_tied_and_beats_the_direct_estimate():
-    table = {"kind": "tim", "lattice": "chain:12", "beta": 1.0}
+@pytest.mark.parametrize(("middle_bond", "tied", "gain"), [(-1, True, 2.5), (-0.6, False, 1.5)])
+def test_only_a_uniform_chain_is_tied(middle_bond, tied, gain):
+    table = {"lattice": "chain:14", "beta": 1.0, "J": [-1] * 6 + [middle_bond] + [-1] * 6}
     truth = et.states.prepare(validate(et.specs.RunSpec, {"state": table}).state, TETRAHEDRAL)
     shots = Shots(truth.measure(TETRAHEDRAL, 20_000, np.random.default_rng(0)), TETRAHEDRAL)
     model = searched(shots)
-    assert model.attrs["learning"]["tied"]
+    assert model.attrs["learning"]["tied"] == tied
     assert model.attrs["learning"]["ancilla"] > 1
     misses = state_of(model).pair_moments() - truth.pair_moments()
-    assert np.sqrt(np.mean(misses**2)) < 3 / np.sqrt(20_000) / 2.5
+    assert np.sqrt(np.mean(misses**2)) < 3 / np.sqrt(20_000) / gain
+
+
+def test_a_second_search_grows_the_first():
+    truth = PurifiedMPS.from_tensors(random_tensors(6, 4, 1, np.random.default_rng(0)), "random")
+    shots = Shots(truth.measure(TETRAHEDRAL, 10_000, np.random.default_rng(0)), TETRAHEDRAL)
+    first = mps.fit_shared(shots, MpsSpec(family="mps", bond=2, ancilla=1), 0, "cpu", "")
+    second = mps.search(shots, 0, "cpu", Invariance.trivial(6), 2, first)
+    assert state_of(first).overlap(truth) < 0.9 < 0.98 < state_of(second).overlap(truth)
 
 
 def test_a_false_invariance_is_dropped():
@@ -193,9 +202,7 @@ def test_refits_on_halves_scatter_as_far_as_the_fit_misses():
     assert 1 / 1.5 < np.sqrt(noise / miss) < 1.5
 
 
-@pytest.mark.parametrize(
-    "keys", [{}, {"start": "positive"}, {"start": "gaussian", "optimiser": "adam", "patience": 3}]
-)
+@pytest.mark.parametrize("keys", [{}, {"start": "gaussian", "optimiser": "adam", "patience": 3}])
 def test_two_outcome_data_is_learned_at_a_stated_bond(keys):
     shots = et.simulate(
         {"kind": "ising", "lattice": "chain:6", "temperature": 2.0}, "computational", 20_000

@@ -59,8 +59,9 @@ class Schedule:
 class Natural:
     """Divides the gradient by each site's environments: its block of the quantum metric."""
 
-    def __init__(self, tied: bool) -> None:
-        self.tied, self.steps, self.velocity = tied, count(), np.zeros((), np.complex64)
+    def __init__(self, tied: bool, gain: float) -> None:
+        self.tied, self.gain = tied, gain
+        self.steps, self.velocity = count(), np.zeros((), np.complex64)
 
     def step(self, gradient: np.ndarray, rate: float, metric: Metric) -> np.ndarray:
         if next(self.steps) % _STEPS_A_METRIC == 0:
@@ -68,7 +69,7 @@ class Natural:
         direction = between(self.left, gradient, self.right)
         # A shot that a pure state nearly rules out has a gradient without bound.
         lengths = np.sqrt(np.maximum(inner(direction, gradient) / 4, 1e-20))
-        direction *= np.minimum(rate, _LONGEST_STEP / lengths) * (1 - _MOMENTUM)
+        direction *= np.minimum(self.gain * rate, _LONGEST_STEP / lengths) * (1 - _MOMENTUM)
         self.velocity = _MOMENTUM * self.velocity + direction
         return self.velocity
 
@@ -95,6 +96,7 @@ class Trainer:
     def __init__(self, shots: Shots, device: str, rng: np.random.Generator) -> None:
         self.scorer, self.rng = Scorer(*shots.effects(), shots.outcomes, device), rng
         self.chances = shots.probabilities
+        self.is_classical = len(shots.povm.visible_axes) == 1
 
     def count(self, rows: np.ndarray) -> float:
         return len(rows) if self.chances is None else math.inf
@@ -111,7 +113,9 @@ class Trainer:
         """A chain with no white noise gains none, and a real one stays real."""
         (tensors, white), whitening = chain, Whitening()
         if optimiser is None:
-            optimiser, tensors = Natural(tied), balanced(tensors, tied)
+            # One basis sees all of a change that it sees at all; a complete POVM sees a third.
+            optimiser = Natural(tied, 1 / 3 if self.is_classical else 1)
+            tensors = balanced(tensors, tied)
         total, total_white, is_real = np.zeros(tensors.shape, complex), 0.0, not tensors.imag.any()
         batches = self.batches(rows, schedule.batch, len(schedule.rates))
         mass = np.full(schedule.batch, 1 / schedule.batch, np.float32)

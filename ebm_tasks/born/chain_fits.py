@@ -41,7 +41,7 @@ def searched(
 
     From a `start`, only larger chains are tried, and they are preferred.
     """
-    n, still, is_classical = shots.n_sites, trainer.scorer.still, len(shots.povm.visible_axes) == 1
+    n, still, is_classical = shots.n_sites, trainer.scorer.still, trainer.is_classical
     noisy = not is_classical and not spec.ancilla and n <= _MOST_NOISY_SITES
     problem = trainer, *_search_split(trainer, shots, seed), moves if spec.symmetries else still
     search = Search(*problem, _budget(shots, effort), effort, noisy)

@@ -10,7 +10,7 @@ from ebm_tasks.born.chain_descent import Trainer
 from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_tensors import Chain, Metric, balanced, between
 
-_MOST_SITES, _LEAST_PASSES, _MOST_PASSES = 12, 15, 80
+_MOST_SITES, _FEW_OUTCOMES, _LEAST_PASSES, _MOST_PASSES = 12, 2**20, 15, 80
 _ROWS_AT_A_TIME, _MANY_SHOTS, _PARTS = 2048, 250_000, 64
 
 
@@ -25,7 +25,7 @@ class Polisher:
         self.trainer, scorer = trainer, trainer.scorer
         self.rows, self.mass, self.count = rows[:0], np.empty(0, np.float32), len(rows)
         n, n_outcomes = scorer.coordinates.shape[1:3]
-        if n <= _MOST_SITES:
+        if n <= _MOST_SITES or n_outcomes**n <= _FEW_OUTCOMES:
             codes = scorer.frames[rows].astype(np.int64)
             for column in scorer.outcomes[rows].T:
                 codes = codes * n_outcomes + column

@@ -19,9 +19,9 @@ class MpsSpec(FamilySpec):
     """The size of the leg that is traced out at each site: 1 for a pure state."""
     tied: bool | None = None
     """Whether all sites but the two ends share one tensor."""
-    start: Literal["grown", "gaussian", "positive"] = "grown"
-    """Grown from smaller bonds, or trained at once from N(0, 1) entries or from their sizes."""
-    optimiser: Literal["natural", "adam"] | None = None
+    start: Literal["grown", "gaussian"] = "grown"
+    """Grown from smaller bonds, or like the paper's: N(0, 1) entries, trained by the keys below."""
+    optimiser: Literal["adam"] | None = None
     epochs: int | None = Field(default=None, ge=1)
     batch: int | None = Field(default=None, ge=1, le=16_384)
     rate: float | None = Field(default=None, gt=0, le=1)
@@ -32,9 +32,8 @@ class MpsSpec(FamilySpec):
         keys = {"optimiser", "epochs", "batch", "rate", "patience"}
         if self.start == "grown" and (given := self.model_dump(include=keys, exclude_none=True)):
             raise ValueError(
-                f"a grown chain sets its own {' and '.join(given)}; "
-                'choose start = "gaussian" or "positive"'
+                f'without start = "gaussian", training sets its own {", ".join(given)}'
             )
-        if self.start != "grown" and not self.bond:
-            raise ValueError(f"a {self.start} start needs a bond")
+        if self.start == "gaussian" and not self.bond:
+            raise ValueError("a gaussian start needs a bond")
         return self
