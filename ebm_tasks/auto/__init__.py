@@ -8,37 +8,15 @@ import numpy as np
 from ebm_tasks import families, seeds
 from ebm_tasks.auto.candidates import NET, fit_candidate
 from ebm_tasks.auto.contest import Contest
-from ebm_tasks.born import mps
-from ebm_tasks.energies import bloch, links
-from ebm_tasks.errors import InputError
 from ebm_tasks.estimators.check import Check
 from ebm_tasks.estimators.draws import Draws
-from ebm_tasks.invariance import Invariance
-from ebm_tasks.learning import selection
-from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.pauli import PairTable
-from ebm_tasks.pooling.orbits import Orbits
 from ebm_tasks.record import Record
 from ebm_tasks.sampling import chains
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs import LearnSpec
-from ebm_tasks.specs.models import BlochSpec, ModelSpec, SamplingSpec
+from ebm_tasks.specs.models import SamplingSpec
 
-__all__ = [
-    "choose",
-    "fit_candidate",
-    "mps",
-    "bloch",
-    "links",
-    "InputError",
-    "Invariance",
-    "selection",
-    "working_lattice",
-    "Orbits",
-    "LearnSpec",
-    "BlochSpec",
-    "ModelSpec",
-]
+__all__ = ["choose", "fit_candidate"]
 
 _PILOT_DRAWS_A_SHOT = 2
 

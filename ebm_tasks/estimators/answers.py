@@ -17,7 +17,7 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
 _DOUBT_OF_A_SUM, _DOUBT_OF_THE_WHOLE = 0.3, 0.6
-"""Biases too small to see in one row may add up in a sum; a fidelity or purity holds more besides."""
+"""Biases too small to see in one row add up in a sum; a fidelity or purity holds more besides."""
 _AGREEMENT = 3.0
 """Direct errors within which a reduced state's long strings must meet the direct estimates."""
 

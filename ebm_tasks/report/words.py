@@ -67,6 +67,11 @@ def warnings(summary: Mapping[str, Any]) -> list[str]:
         found.append(NOT_CONVERGED)
     if summary["sampling"].get("mixed") is False:
         found.append(f"The Gibbs chains did not mix (R-hat {shown(summary['sampling']['r_hat'])}).")
-    if check.get("from_direct"):
-        found.append(f"For {check['from_direct']:,} observables, value is the direct estimate.")
+    if count := check.get("from_direct"):
+        found.append(f"For {count:,} observables, value rests mainly on the direct estimate.")
+    if (drift := summary.get("drift")) and drift["detected"]:
+        found.append(
+            f"The shots drift: {drift['observable']} differs between the first and the second half "
+            f"by {shown(drift['change'])}. Estimates are averages over the whole run."
+        )
     return found
