@@ -1,0 +1,24 @@
+"""The picture of a small model's total variation distance from the simulated state."""
+
+from typing import Any
+
+import pandas as pd
+
+from ebm_tasks.report.canvas import COLOURS, Picture, label, legend, panels
+
+
+def total_variation(summary: dict[str, Any]) -> list[Picture]:
+    if not (found := summary.get("total_variation")):
+        return []
+    curve = pd.DataFrame(found["curve"])
+    figure, ((axes,),) = panels(1, 1, (4.2, 2.4))
+    axes.plot(curve["draws"], curve["distance"], "o-", color=COLOURS["model"], ms=4, label="model")
+    axes.plot(curve["draws"], curve["floor"], ":", color=COLOURS["exact"], label="sampling floor")
+    axes.set(xscale="log", yscale="log" if curve["floor"].all() else "linear")
+    label(axes, x="draws", y="distance")
+    legend(axes)
+    caption = (
+        f"{found['draws']:,} draws are {found['distance']:.3g} from the exact distribution. As many "
+        f"independent draws of the state itself would be {found['floor']:.3g} from it."
+    )
+    return [Picture.of(figure, "Total variation", caption)]
