@@ -15,8 +15,7 @@ from ebm_tasks.specs import RunSpec
 _RECEIPT, _FORMER = ".tracked", ".former-summary.json"
 
 
-def check(spec: RunSpec, povm: POVM, lattice: Lattice | int) -> None:
-    lattice = Lattice.parse("chain", lattice) if isinstance(lattice, int) else lattice
+def check(spec: RunSpec, povm: POVM, lattice: Lattice) -> None:
     hamiltonian = states.hamiltonian(spec.state) if spec.state else None
     for name in spec.track:
         try:

@@ -48,7 +48,7 @@ class Boundary:
         self.limit = limit or (_TORUS_LIMIT if lattice.periodic else max(_LIMIT, width))
         self.largest = max((self.limit * width) ** 2 * width, width**4)
         """The entries of one tensor."""
-        self.cost = self.largest * len(self.cells[0]) + width**4 * lattice.n_sites
+        self.cost = self.largest * lattice.n_sites
 
     def rows(self, tensors: Sequence[Tensor], choices: Tensor | None) -> list[Row]:
         identity = torch.eye(self.size, dtype=torch.double, device=tensors[0].device).view(1, -1)

@@ -8,12 +8,12 @@ from torch import Tensor
 from ebm_tasks.born.boundary import Boundary
 from ebm_tasks.born.contraction import contraction
 from ebm_tasks.born.exact import Exact
-from ebm_tasks.born.network import AT_A_TIME
+from ebm_tasks.born.network import AT_A_TIME, available
 from ebm_tasks.born.pieces import Piece, codes, open_counts, site_legs, sweep_order, tabulated
 from ebm_tasks.lattice import Lattice
 
 LISTED_SITES = 20
-_MOST_LISTED, _MOST_FOR_A_SHOT = 2**23, 2**21
+_MOST_LISTED, _MOST_FOR_A_SHOT = 2**23, 2**19
 
 
 class Peps:
@@ -22,11 +22,11 @@ class Peps:
     Positive entries lose little, as p needs no signs, and they keep zeros of psi out of the way.
     """
 
-    rate = 0.03
+    rate = 0.08
 
     def __init__(self, lattice: Lattice, bond: int, boundary: int | None, device: str) -> None:
-        self.lattice, self.bond, self.boundary, self.device = lattice, bond, boundary, device
-        self.legs = site_legs(lattice)
+        self.lattice, self.bond, self.boundary = lattice, bond, boundary
+        self.legs, self.device = site_legs(lattice), available(device)
         self.lengths = [2 * bond ** len(legs) for legs in self.legs]
 
     @staticmethod

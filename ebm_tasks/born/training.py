@@ -15,11 +15,12 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.born import NetworkSpec
 
-_CHEAP_PASS = 5e7
+_CHEAP_PASS = 8e6
 """Rows times their cost, up to which every step takes all of them."""
 _LBFGS_ROUND, _ADAM_ROUND, _LONGEST_ROUND = 20, 25, 200
 _REFIT_ROUNDS, _REFIT_STEPS = 2, 100
-_LEAST_GAIN = 1e-6
+_LEAST_GAINS = {"lbfgs": 1e-6, "adam": 3e-5}
+"""In nats a site, for a round to count as a gain."""
 
 
 class Network(Protocol):
@@ -80,7 +81,8 @@ class Fit:
 
     parameters: np.ndarray
     held: Sample | None
-    optimiser: str = ""
+    optimiser: str
+    least_gain: float
     steps: int = 0
     stalled: int = 0
     best: float = math.inf
@@ -90,7 +92,7 @@ class Fit:
         held = self.held.losses(parameters).mean() if self.held else math.nan
         loss = held if self.held else training_loss
         self.curve.append((training_loss, held))
-        self.stalled = 0 if loss < self.best - _LEAST_GAIN else self.stalled + 1
+        self.stalled = 0 if loss < self.best - self.least_gain else self.stalled + 1
         if loss < self.best:
             self.best, self.parameters = float(loss), parameters.astype(float)
 
@@ -105,7 +107,8 @@ def train(
     start: np.ndarray, sample: Sample, held: Sample | None, spec: NetworkSpec, rng: Any
 ) -> Fit:
     """In rounds, after each of which the fit is judged."""
-    fit = Fit(start, held, _optimiser(sample, spec))
+    optimiser = _optimiser(sample, spec)
+    fit = Fit(start, held, optimiser, _LEAST_GAINS[optimiser] * len(sample.state))
     if held:
         fit.judge(start, math.nan)
     if fit.optimiser == "lbfgs":

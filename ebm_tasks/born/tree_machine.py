@@ -21,7 +21,7 @@ class TreeMachine(NetworkMachine):
         self.tree, self.tensors = tree, tree.tensors(self.put(model["entries"]))
         self.rows_at_a_time = tree.rows_at_a_time
         widest = max(max(node.shape) for node in tree.nodes)
-        self.draws_at_a_time = max(256, 2**20 // widest**2)
+        self.draws_at_a_time = max(256, 2**18 // widest**2)
         is_cheap = sum(tree.lengths) * widest * self.n_sites <= _CHEAP_MEANS
         self.means_at_a_time = is_cheap * max(1, AT_A_TIME // (8 * sum(tree.lengths)))
 

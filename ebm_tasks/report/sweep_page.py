@@ -15,7 +15,7 @@ from ebm_tasks.report.pages import page
 
 _MEASURES = {"effective_temperature": "Effective temperature", "error_metric": "Error metric"}
 _MOST_LABELS = 10
-_MOST_CURVES = 40
+_MOST_CURVES, _MOST_PANELS = 40, 4
 
 
 def sweep_page(
@@ -34,7 +34,8 @@ def sweep_page(
         fixed=fixed,
         warnings=warnings,
         tiles={"Points": len(table)} | {str(k).capitalize(): int(n) for k, n in counts.items()},
-        pictures=[
+        pictures=_families(done, parameters, tracked)
+        + [
             _picture(done, parameters, column, title)
             for column, title in quantities.items()
             if np.isfinite(done[column]).any()
@@ -44,6 +45,38 @@ def sweep_page(
         rows=table.astype(object).where(table.notna(), None).to_dict("records"),
         estimate=words.estimate,
     )
+
+
+def _families(table: pd.DataFrame, parameters: list[str], tracked: list[str]) -> list[Picture]:
+    """What each family says by itself, since the guarded answer would hide a poor model."""
+    varied = [name for name in parameters if table[name].nunique() > 1 and name != "seed"]
+    shown = [name for name in tracked if np.isfinite(table[f"{name}_model"]).any()][:_MOST_PANELS]
+    if "family" not in varied or len(varied) != 2 or not shown:
+        return []
+    (along,) = set(varied) - {"family"}
+    figure, grid = panels(2, len(shown), (2.5, 2.2), gap=0.75)
+    for (upper, lower), name in zip(grid.T, shown, strict=True):
+        x = _places(upper, table, along)
+        _places(lower, table, along)
+        is_known = table[f"{name}_exact"].notna().all()
+        truth = table[f"{name}_exact" if is_known else f"{name}_direct"]
+        if is_known:
+            upper.plot(truth.groupby(x).mean(), color=COLOURS["exact"], lw=1, label="exact")
+        lower.axhline(0, color=COLOURS["exact"], lw=1)
+        curves = [("shots", "direct", table.drop_duplicates([along, *{"seed"} & {*parameters}]))]
+        curves += [(key, "model", rows) for key, rows in table.groupby("family", sort=False)]
+        for index, (key, column, rows) in enumerate(curves):
+            values, errors = rows[f"{name}_{column}"], rows[f"{name}_{column}_error"]
+            style: dict[str, Any] = {"fmt": "xos^Dv"[index % 6], "mfc": "none", "ms": 5, "lw": 0.8}
+            style["color"] = f"C{index - 1}" if index else COLOURS["exact"]
+            upper.errorbar(x[rows.index], values, errors, label=key, **style)
+            aside = (index / (len(curves) - 1) - 0.5) * np.ptp(x) / x.nunique() / 2
+            lower.errorbar(x[rows.index] + aside, values - truth[rows.index], errors, **style)
+        label(upper, name[-30:], along)
+        label(lower, f"minus {'exact' if is_known else 'the shots'}", along)
+    legend(grid[0, 0], loc="best")
+    caption = "Each model's own estimate, beside that of the measured or Monte Carlo shots."
+    return [Picture.of(figure, "The families side by side", caption)]
 
 
 def _picture(table: pd.DataFrame, parameters: list[str], column: str, title: str) -> Picture:
@@ -74,7 +107,8 @@ def _name_ticks(axis: Any, levels: list[Any]) -> None:
     axis.set_ticks(places, [names[place] for place in places], parse_math=False)
 
 
-def _curves(axes: Axes, table: pd.DataFrame, along: str, others: list[str], column: str) -> None:
+def _places(axes: Axes, table: pd.DataFrame, along: str) -> pd.Series:
+    """Each row's place on the horizontal axis, which is set up to suit."""
     levels = _levels(table[along])
     if table[along].dtype.kind in "if" and np.isfinite(table[along]).all():
         x = table[along]
@@ -83,6 +117,11 @@ def _curves(axes: Axes, table: pd.DataFrame, along: str, others: list[str], colu
     else:
         x = table[along].map(levels.index)
         _name_ticks(axes.xaxis, levels)
+    return x
+
+
+def _curves(axes: Axes, table: pd.DataFrame, along: str, others: list[str], column: str) -> None:
+    x = _places(axes, table, along)
     groups = list(table.groupby(others, sort=False)) if others else [((), table)]
     groups = groups[:: math.ceil(len(groups) / _MOST_CURVES)]
     shades = colormaps["viridis"](np.linspace(0, 0.85, len(groups)))

@@ -18,7 +18,7 @@ class NetworkSpec(FamilySpec):
     """Left out: L-BFGS where a pass over the distinct shots is cheap."""
     rate: float | None = Field(default=None, gt=0, le=1)
     """Adam's first. It halves whenever a round brings no gain."""
-    batch: int = Field(default=256, ge=1)
+    batch: int = Field(default=1024, ge=1)
     steps: int = Field(default=4000, ge=1)
     """The most that the optimiser takes."""
     held_out: float | None = Field(default=None, ge=0, le=0.5)
@@ -37,5 +37,6 @@ class PepsSpec(NetworkSpec):
     bond: int = Field(default=2, ge=2)
     start: Literal["data", "positive", "gaussian"] = "data"
     """From the shots' statistics, from random positive tensors, or from N(0, 1) like the paper."""
+    batch: int = Field(default=256, ge=1)
     boundary: int | None = Field(default=None, ge=1)
     """The bond of the boundary MPS, where the contraction cannot be exact."""

@@ -29,8 +29,8 @@ def over(setting: str) -> list[Step]:
     [0.1, 0.2, 0.3, 2, inf]
     """
     key, text = split_setting(setting, "--over", "state.g=0.5,1,2")
-    if key == "track":
-        raise InputError("track names what every point reports, so it cannot be swept.")
+    if key in ("track", "over"):
+        raise InputError(f"{key} is the same for every point, so it cannot be swept.")
     if re.fullmatch(r"\[[^\[\]]*\]", text):
         text = text[1:-1]
     steps = {}

@@ -44,8 +44,15 @@ class Plan:
 
     @classmethod
     def of(cls, base: Values, over: Sequence[str] = (), files: Path | None = None) -> "Plan":
-        """Every combination of the rows of `files` and the values of each ``KEY=VALUES``."""
+        """Every combination of the rows of `files` and the values of each ``KEY=VALUES``.
+
+        The spec's own ``over`` gives the keys that these leave alone.
+        """
         lines = [*([axes.file_table(files)] if files else []), *map(axes.over, over)]
+        given, own = {key for line in lines for key in line[0][1]}, base.get("over") or []
+        listed = map(axes.over, map(str, own if isinstance(own, list) else [own]))
+        lines = [*(line for line in listed if given.isdisjoint(line[0][1])), *lines]
+        base = {key: value for key, value in base.items() if key != "over"}
         if not lines:
             raise InputError("Say what to sweep, as in --over state.g=0.5,1,2 or --files TABLE.")
         axes.check_count(math.prod(map(len, lines)))
