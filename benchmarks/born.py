@@ -72,9 +72,8 @@ def large(*lattices):
         state, model, seconds = learned(lattice, CRITICAL, family="peps")
         started = time.process_time()
         draws = model.sample(500_000)
-        print(
-            f"{lattice}: trained in {seconds:.0f} s, {2 * (time.process_time() - started):.1f} us a draw"
-        )
+        each = 1e6 * (time.process_time() - started) / len(draws)
+        print(f"{lattice}: trained in {seconds:.0f} s, {each:.1f} us a draw")
         print(f"  {model.diagnostics['learning']}")
         for name, miss in zip(NAMES, misses(state, draws), strict=True):
             both = f"model {draws.expect(name)}, Monte Carlo {model.shots.expect(name)}"
@@ -188,7 +187,8 @@ def speed():
         print(
             f"{family.__name__.split('.')[-1]} {name}: a step {1e3 * steps[0]:.1f} ms against "
             f"{1e3 * steps[1]:.0f} ms ({steps[1] / steps[0]:.0f} times), a draw "
-            f"{1e6 * draws[0]:.2f} us against {1e3 * draws[1]:.1f} ms ({draws[1] / draws[0]:,.0f} times)",
+            f"{1e6 * draws[0]:.2f} us against {1e3 * draws[1]:.1f} ms "
+            f"({draws[1] / draws[0]:,.0f} times)",
             flush=True,
         )
 

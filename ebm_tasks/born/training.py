@@ -175,7 +175,7 @@ class _Descent:
 
     def __init__(self, start: np.ndarray, sample: Sample, spec: NetworkSpec, rng: Any) -> None:
         self.parameters, self.sample, self.rng = start.astype(np.float32), sample, rng
-        self.rate, self.batch = spec.rate or sample.network.rate, min(spec.batch, len(sample))
+        self.rate, self.batch = spec.rate or sample.network.rate, spec.batch
         self.adam, self.waiting = Adam(), np.empty(0, int)
 
     def advance(self, steps: int) -> tuple[np.ndarray, float]:
@@ -183,7 +183,7 @@ class _Descent:
         total, losses, sample = np.zeros(len(self.parameters)), [], self.sample
         for _ in range(steps):
             if len(self.waiting) < self.batch and sample.is_exact:
-                self.waiting = self.rng.choice(len(sample), len(sample), p=sample.mass)
+                self.waiting = self.rng.choice(len(sample), steps * self.batch, p=sample.mass)
             elif len(self.waiting) < self.batch:
                 self.waiting = self.rng.permutation(sample.inverse)
             batch, self.waiting = np.split(self.waiting, [self.batch])
