@@ -27,7 +27,7 @@ from ebm_tasks.specs.states import IsingSpec
 CRITICAL = 2.269
 TEMPERATURES = 1.0, 1.5, 2.0, CRITICAL, 2.5, 3.0, 3.5
 NAMES = "magnetisation", "energy per site"
-BONDS = {"peps": 2, "ttn": 8, "mps": 16}
+BONDS = {"peps": 2, "ttn": 8, "mps": 8}
 BATCH = 256
 
 

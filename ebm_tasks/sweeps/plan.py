@@ -17,6 +17,7 @@ from ebm_tasks.sweeps import axes
 
 _RESERVED = {"status", "run", "message", "point", "n_sites", "check_passed", "error_metric"}
 _RESERVED |= {"effective_temperature", "observable", "value", "error", "model", "direct", "exact"}
+_RESERVED |= {"total_variation"}
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ def _row(sweep: SweepFolder, point: Point) -> Row:
     status = sweep.status(point)
     summary = read_summary(sweep.run(point)) if status == "completed" else {}
     metric = summary.get("error_metric") or {}
+    variation = summary.get("total_variation") or {}
     row: Row = point.parameters | {
         "status": status,
         "run": point.folder,
@@ -90,6 +91,9 @@ def _row(sweep: SweepFolder, point: Point) -> Row:
         "error_metric": metric.get("value"),
         "error_metric_model": metric.get("model"),
         "error_metric_direct": metric.get("direct"),
+        "error_metric_one_site_model": (summary.get("error_metric_one_site") or {}).get("model"),
+        "total_variation": variation.get("distance"),
+        "total_variation_floor": variation.get("floor"),
     }
     estimates = highlights(sweep.run(point), summary) if summary else {}
     for name in tracked(sweep):
