@@ -49,6 +49,14 @@ class Schedule:
         return cls._settled(n_shots, batch, int(visits // batch), 0.8)
 
     @classmethod
+    def cooled(cls, visits: float) -> "Schedule":
+        """From the minimum of few shots towards that of very many, which show finer structure."""
+        steps = int(visits // _MOST_BATCH)
+        return cls(
+            _MOST_BATCH, _HOT_RATE * np.linspace(1, 0, steps, endpoint=False) ** 2, steps // 4
+        )
+
+    @classmethod
     def _settled(cls, n_shots: float, batch: int, steps: int, share: float) -> "Schedule":
         """The mean is over whole epochs, so that every shot counts alike."""
         epoch = min(n_shots / batch, share * steps)

@@ -23,6 +23,7 @@ _JUDGES, _MOST_JUDGES_SHARE = 25_000, 0.2
 _SECONDS, _USUAL_CELLS, _SIZE_POWER = 12.0, 5e6, 0.65
 _WIDEST_CUT, _SHARE_IF_WIDER = 5, 0.2
 _LEAST_EPOCHS, _MOST_EPOCHS, _LEAST_VISITS, _MANY_SHOTS = 5, 12, 60_000, 250_000
+_MOST_TO_COOL = 8_000_000
 _USUAL, _LONGEST = 1.2, 40.0
 """Seconds to settle: on 50,000 shots, and on any number."""
 _MOST_NOISY_SITES, _TO_POLISH, _FEW_SHOTS, _TO_CONTINUE = 24, 1.0, 10_000, 14.0
@@ -67,8 +68,15 @@ def searched(
     if moves.count > 1 and not spec.symmetries and not fit.polished:
         moved = search.annealed(fit.shape, fit.chain, fit, moves)
         fit = fit if fit.beats(moved, 0.5) else moved
-    chain = settled(trainer, fit, split(shots, seed)[0], moves if fit.symmetric else still)
-    return replace(fit, chain=chain, parent=fit)
+    rows, moves = split(shots, seed)[0], moves if fit.symmetric else still
+    if trainer.count(rows) > search.visits and not fit.polished:
+        affordable = _LONGEST / 2 / fit.shape.seconds_a_shot(trainer.scorer)
+        schedule = Schedule.cooled(
+            max(min(2 * trainer.count(rows), affordable, _MOST_TO_COOL), _MANY_SHOTS)
+        )
+        chain = trainer.descend(fit.chain, rows, schedule, fit.shape.tied, moves)
+        fit = replace(fit, chain=chain, parent=fit)
+    return replace(fit, chain=settled(trainer, fit, rows, moves), parent=fit)
 
 
 def settled(trainer: Trainer, fit: Fit, rows: np.ndarray, moves: Moves) -> Chain:

@@ -38,7 +38,7 @@ class Scorer:
         self, coordinates: np.ndarray, frames: np.ndarray, outcomes: np.ndarray, device: str
     ) -> None:
         self.coordinates = np.array(coordinates, np.float32, order="C")
-        self.frames, self.outcomes = np.require(frames, np.int32, "CW"), outcomes
+        self.frames, self.outcomes = np.require(frames, np.int32, ["C", "W"]), outcomes
         self.rank_one = is_rank_one(self.coordinates)
         self.still = Moves(Invariance.trivial(outcomes.shape[1]))
         self._likelihood = chain_likelihood.likelihood

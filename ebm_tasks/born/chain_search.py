@@ -59,7 +59,9 @@ class Search:
 
     def chosen(self, may_untie: bool) -> Fit:
         fit, limit = simplest(self.fits), _MOST_UNEVENNESS / math.sqrt(self.effort)
-        if not may_untie or not fit.shape.tied:
+        if not fit.shape.tied:
+            return self._with_room(fit)
+        if not may_untie:
             return fit
         if unevenness(self.trainer, fit.chain, self.rows, self.trainer.scorer.still) < limit:
             return fit
@@ -68,7 +70,7 @@ class Search:
         if shape not in (other.shape for other in free):
             free.append(self.annealed(shape, fit.chain, fit, self.moves))
             self.fits.append(free[-1])
-        return simplest(free)
+        return self._with_room(simplest(free))
 
     def below(self, shape: Shape) -> list[Fit]:
         """The rungs of its ladder that are done."""
@@ -87,6 +89,13 @@ class Search:
             exact = self._with(fit, self.polisher.polished(fit.chain, shape.tied, passes))
             fit = fit if fit.beats(exact) else replace(exact, polished=True)
         return fit
+
+    def _with_room(self, fit: Fit) -> Fit:
+        """One rung more, where the final fit will see far more shots than the search did."""
+        above = [other for other in self.below(fit.shape) if other.shape.bond > fit.shape.bond]
+        if not above or self.trainer.count(self.rows) < 2 * self.visits:
+            return fit
+        return min(above, key=lambda other: other.shape.bond)
 
     def _with(self, fit: Fit, chain: Chain) -> Fit:
         scores = self.trainer.scorer.log_probabilities(chain, self.judges)

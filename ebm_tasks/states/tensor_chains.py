@@ -145,6 +145,6 @@ def _string_edges(chain: Chain, sites: set[int], compress: bool) -> np.ndarray:
             raise InputError(f"At bond {bond}, so many sites are too many for an exact answer.")
         edges = through(edges[:, None], tensor, REAL_MATRICES).reshape(-1, bond**2)
         if compress and len(edges) > bond**2:
-            edges = np.linalg.qr(edges, mode="r")
+            edges = np.asarray(np.linalg.qr(edges, mode="r"))
         edges = edges.reshape(-1, bond, bond)
     return edges.reshape(len(edges), -1)
