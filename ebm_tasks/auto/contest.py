@@ -14,6 +14,7 @@ from ebm_tasks.pooling.orbits import Orbits
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
+_ROUNDING = 1e-6
 _TIE = 1.0
 """Standard errors by which a model must beat one that is simpler, or a true state."""
 
@@ -66,7 +67,7 @@ class Contest:
 
         def score(name: str) -> float:
             lead = self.losses[name] - best
-            is_tied = "mps" in name and not selection.clearly_positive(lead, _TIE)
+            is_tied = "mps" in name and not selection.clearly_positive(lead - _ROUNDING, _TIE)
             return lead.sum(dtype=float) - 1e9 * is_tied
 
         return sorted(self.losses, key=score)

@@ -14,7 +14,7 @@ from ebm_tasks.learning.views import components
 from ebm_tasks.pauli import PairTable
 from ebm_tasks.pooling import bias
 from ebm_tasks.pooling.orbits import Orbits
-from ebm_tasks.pooling.pools import Pools
+from ebm_tasks.pooling.pools import Independence, Pools
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
@@ -33,10 +33,11 @@ def fit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -
     table, orbits = regression.table, regression.orbits
     pools, links = Pools(shots, table, np.arange(len(table))), np.zeros(len(table))
     counts = np.bincount(pools.labels, orbits.shares)
+    independence = Independence(pools.sizes / np.sqrt(counts.clip(1)), counts)
     for _ in range(_STEPS):
         free, variance = regression.free_links(links)
         z = free / np.sqrt(variance * orbits.shares).clip(1e-12)
-        own = bias.beliefs(z, orbits.shares > 0, counts, pools) @ bias.SHARES
+        own = bias.beliefs(z, orbits.shares > 0, pools, independence) @ bias.SHARES
         # A net that is too weak misses a whole pool alike, which shows long before any one link.
         sizes = counts[pools.labels]
         is_shifted = (np.abs(pools.mean(z)) * np.sqrt(sizes) > pools.mean_limit).any()

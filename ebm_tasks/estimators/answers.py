@@ -32,16 +32,26 @@ class Answers:
     def row(self, quantity: Quantity) -> dict[str, float]:
         """`COLUMNS` for any quantity that the shots determine."""
         self.shots.require_determined(quantity)
-        doubt = _DOUBT_OF_THE_WHOLE
-        if isinstance(quantity, dict):
-            doubt = _DOUBT_OF_A_SUM if len(quantity) > 1 else bias.DOUBT_OF_A_ROW
-            if len(quantity) == 1 and (row := self.draws.table.rows.get(*quantity)) is not None:
-                (weight,) = quantity.values()
-                factors = zip(COLUMNS, [weight, abs(weight)] * 3, strict=True)
-                return {name: float(self.table[name][row] * factor) for name, factor in factors}
-        return dict(zip(COLUMNS, map(float, self._blended(quantity, doubt)), strict=True))
+        if not isinstance(quantity, dict):
+            return self._blended(quantity, _DOUBT_OF_THE_WHOLE)
+        rows, terms = self.draws.table.rows, {s: w for s, w in quantity.items() if s}
+        doubt = _DOUBT_OF_A_SUM if len(terms) > 1 else bias.DOUBT_OF_A_ROW
+        if not all(string in rows for string in terms):
+            return self._blended(quantity, doubt)
+        weights, where = np.array(list(terms.values())), [rows[string] for string in terms]
+        summed = {}
+        for value, error in zip(COLUMNS[::2], COLUMNS[1::2], strict=True):
+            summed[value] = float(weights @ self.table[value][where] + quantity.get((), 0.0))
+            summed[error] = float(np.abs(weights) @ self.table[error][where])
+        if len(terms) < 2:
+            return summed
+        # The sum of the rows' values stands, unless the sum as a whole speaks against it.
+        whole = self._blended(quantity, doubt)
+        if abs(shift := summed["value"] - whole["value"]) > _AGREEMENT / 2 * whole["error"]:
+            return whole
+        return whole | {"value": summed["value"], "error": math.hypot(whole["error"], shift)}
 
-    def _blended(self, quantity: Quantity, doubt: float) -> tuple[float, ...]:
+    def _blended(self, quantity: Quantity, doubt: float) -> dict[str, float]:
         whole, own = self.shots.direct(quantity), self.draws.expect(quantity)
         sampled = direct.sampled(self.shots, quantity) if self.shots.povm.readout else whole
         calibration = whole.error**2 - sampled.error**2
@@ -58,7 +68,8 @@ class Answers:
                 np.sqrt(blend.variance(weight) + calibration),
             )
         model_error = np.sqrt(blend.model_variance(share) + calibration)
-        return *answer, own.value, model_error, whole.value, whole.error
+        columns = *answer, own.value, model_error, whole.value, whole.error
+        return dict(zip(COLUMNS, map(float, columns), strict=True))
 
     @property
     def _is_mixed(self) -> bool:

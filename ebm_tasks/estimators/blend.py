@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ebm_tasks.specs.models import REFITS
+
 ROUNDING = 1e-5
 """Conditionals are computed in single precision, which even infinitely many shots do not lift."""
 _MOST_INHERITED = 0.75
+_STUDENT = (REFITS - 1) / (REFITS - 3)
+"""The variance of Student's t: a scatter of so few refits is itself uncertain."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +50,12 @@ class Blend:
 
     def variance(self, weight: Any) -> Any:
         """Of the model plus `weight` times the residual. Without refits, an upper bound."""
-        known = self.inherited + weight * (self.direct - self.inherited)
+        inherited = np.minimum(_STUDENT * self.inherited, self.direct)
+        known = inherited + weight * (self.direct - inherited)
         return np.where(np.isnan(self.shots), self.direct, known)
 
     def model_variance(self, bias_share: Any) -> Any:
         bias = (bias_share * self.residual) ** 2 + bias_share * self.noise
-        return np.where(np.isnan(self.shots), self.direct, self.shots) + self.chains + bias
+        return (
+            np.where(np.isnan(self.shots), self.direct, _STUDENT * self.shots) + self.chains + bias
+        )

@@ -27,8 +27,10 @@ class Check:
         errors = np.sqrt(self.errors**2 + own.chain_variance[self.rows] + ROUNDING**2)
         z = (own.value[self.rows] - self.values) / errors
         noise = np.vstack([self.noise, draws.pair_noise[:, self.rows]])
-        failed = sorted(set(pools.rejected(z, noise)), key=lambda kind: (len(kind), kind))
-        spreads = np.array([spread for spread, _ in pools.independence(noise)]) / pools.sizes
+        failed = sorted(
+            set(pools.kinds[pools.rejected(z, noise)].tolist()), key=lambda kind: (len(kind), kind)
+        )
+        spreads = pools.independence(noise).spreads / pools.sizes
         return {
             "passed": not failed,
             "failed_kinds": failed,

@@ -17,9 +17,6 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import REFITS
 
-_STUDENT = (REFITS - 1) / (REFITS - 3)
-"""The variance of Student's t: a scatter of so few refits is itself uncertain."""
-
 
 class Own(NamedTuple):
     """Of one quantity, or arrays of several."""
@@ -115,7 +112,7 @@ class Draws:
         if self.fitted.has_refits and len(values) % REFITS == 0:
             by_refit = values.reshape(-1, REFITS, *values.shape[1:]).mean(axis=0)
             scatter = by_refit.var(axis=0) - (REFITS - 1) * chain_variance
-            shot_variance = _STUDENT * scatter / self.fitted.record.attrs["refit_stride"] ** 2
+            shot_variance = scatter / self.fitted.record.attrs["refit_stride"] ** 2
         return Own(values.mean(axis=0), shot_variance, chain_variance)
 
 

@@ -35,17 +35,19 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
     main = Blend(
         symmetric - own.value, variance, _shot_variance(own, variance, pools), own.chain_variance
     )
-    freedom = _freedom(pools, noise)
-    main = replace(main, shots=np.maximum(main.shots, _least_shot_variance(main, freedom, pools)))
+    independence = pools.independence(noise)
+    main = replace(
+        main, shots=np.maximum(main.shots, _least_shot_variance(main, independence.freedom, pools))
+    )
     if not is_mixed:  # the weights of the modes are then those of the shots
         main = replace(main, shots=zeros + np.nan)
-    belief = bias.beliefs(main.z, orbits.shares > 0, freedom, pools)
+    belief = bias.beliefs(main.z, orbits.shares > 0, pools, independence)
     is_refuted = np.isin(pools.kinds, verdict["failed_kinds"])[pools.labels] | (not is_mixed)
     weight = np.where(is_refuted, 1, main.weight(belief @ bias.SHARES))
 
     rest = Blend(check.values - symmetric, rest_variance, zeros, zeros)
     rest_share = (
-        bias.beliefs(rest.z, orbits.shares < 1, _freedom(pools, rest_noise), pools) @ bias.SHARES
+        bias.beliefs(rest.z, orbits.shares < 1, pools, pools.independence(rest_noise)) @ bias.SHARES
     )
 
     table = Record({"check": verdict | {"from_direct": int(np.count_nonzero(weight > 0.5))}})
@@ -62,10 +64,6 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
         table.add(name, "observable", np.full(len(draws.table), np.nan))[name][rows] = column
     typical = np.average(belief, axis=0, weights=orbits.shares + 1e-9)
     return table.add("belief", "scale", typical)
-
-
-def _freedom(pools: Pools, noise: np.ndarray) -> np.ndarray:
-    return np.array([freedom for _, freedom in pools.independence(noise)])
 
 
 def _shot_variance(own: Own, direct: np.ndarray, pools: Pools) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The rows of the table in pools of one kind and distance, which give a test its power."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtrit
@@ -14,6 +14,15 @@ FALSE_ALARMS = 0.01
 _FREEDOM_OF_THE_NOISE = 31
 _CLEAR_LINKS = 4.0
 """Links that noise chose would pool the rows that noise moved most, and fail a true model."""
+
+
+class Independence(NamedTuple):
+    """Of each pool's z-scores."""
+
+    spreads: np.ndarray
+    """The standard deviation of their sum."""
+    freedom: np.ndarray
+    """The degrees of freedom of their mean square."""
 
 
 class Pools:
@@ -42,9 +51,8 @@ class Pools:
         """Each row's value replaced by the mean of its pool."""
         return (np.bincount(self.labels, values) / self.sizes)[self.labels]
 
-    def independence(self, noise: np.ndarray) -> Iterator[tuple[float, float]]:
-        """For each pool's z-scores, the spread of their sum and the freedom of their squares."""
-        noise = noise / np.linalg.norm(noise, axis=0).clip(1e-300)
+    def independence(self, noise: np.ndarray) -> Independence:
+        noise, found = noise / np.linalg.norm(noise, axis=0).clip(1e-300), []
         for rows in self.members:
             part = noise[:, rows]
             # Rows that no fold moves, such as those of a frozen spin, may all be one and the same.
@@ -52,15 +60,16 @@ class Pools:
             # Satterthwaite: correlated squares are a chi-square with fewer degrees of freedom.
             overlaps = part @ part.T
             shared = np.square(overlaps).sum() - np.square(overlaps.diagonal()).sum() + still**2
-            spread = max(np.hypot(np.linalg.norm(part.sum(axis=1)), still), 1)
-            yield spread, len(rows) ** 2 / np.clip(shared, len(rows), len(rows) ** 2)
+            found.append((np.hypot(np.linalg.norm(part.sum(axis=1)), still), shared))
+        spreads, shared = np.array(found).T
+        return Independence(spreads.clip(1), self.sizes**2 / shared.clip(self.sizes, self.sizes**2))
 
-    def rejected(self, z: np.ndarray, noise: np.ndarray) -> Iterator[str]:
-        """The kind of each pool that a row, its mean or its mean square rejects."""
-        level = FALSE_ALARMS / max(len(self.members), 1)
-        yield from self.kinds[self.labels[np.abs(z) > self.row_limit]].tolist()
-        pools = zip(self.kinds.tolist(), self.members, self.independence(noise), strict=False)
-        for kind, rows, (spread, freedom) in pools:
-            is_shifted = abs(z[rows].sum()) > self.mean_limit * spread
-            if is_shifted or np.mean(z[rows] ** 2) * freedom > chdtri(freedom, level):
-                yield kind
+    def rejected(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """Whether each pool is rejected: by a row, by its mean, or by its mean square."""
+        spreads, freedom = self.independence(noise)
+        squares = np.bincount(self.labels, z**2) / self.sizes * freedom
+        return (
+            (np.bincount(self.labels, np.abs(z) > self.row_limit) > 0)
+            | (np.abs(np.bincount(self.labels, z)) > self.mean_limit * spreads)
+            | (squares > chdtri(freedom, FALSE_ALARMS / len(self.sizes)))
+        )

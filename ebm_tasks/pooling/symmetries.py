@@ -36,7 +36,7 @@ def survey(shots: Shots) -> Record:
                 continue
             _, (variance, noise) = wider.variances(direct.errors, direct.noise, pools)
             z = (direct.values - wider.mean(direct.values)) / np.sqrt(variance).clip(1e-12)
-            if not any(pools.rejected(z, noise)):
+            if np.abs(z).max() < pools.row_limit and not pools.rejected(z, noise).any():
                 kept[name], orbits = moves, wider
     listed = [move for name, moves in kept.items() if name != "permutation" for move in moves]
     trivial = Invariance.trivial(shots.n_sites)
