@@ -50,6 +50,8 @@ class RunSpec(LearnSpec):
     data: DataSpec | None = None
     track: Words = ()
     """What the summary and a sweep's table show: ``energy``, ``Z0 Z1``, ``fidelity ghz``."""
+    over: tuple[str, ...] = Field((), exclude=True)
+    """What `sweep` runs over, each as ``--over`` takes it; a single run ignores it."""
 
     @model_validator(mode="before")
     @classmethod
