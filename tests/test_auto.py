@@ -97,9 +97,10 @@ def test_links_learn_the_disorder_of_a_plane():
     record = shared._workspace.read(steps.MODEL).without("refit_weights")
     record |= links.fit(shots, 0, "cpu", record, np.arange(len(shots)))
     linked = et.Model(Memory(shared.spec, {steps.MODEL: record}))
-    assert linked.diagnostics["check"]["passed"]
-    for table, column in ((scored(linked, rho), "model"), (scored(shared, rho), "value")):
-        assert rms(table[column] - table.exact) < 1.1 * rms(table.direct - table.exact)
+    before, after = scored(shared, rho), scored(linked, rho)
+    assert rms(after.model - after.exact) < 0.1 * rms(before.model - before.exact)
+    for table in (before, after):
+        assert rms(table.value - table.exact) < 1.1 * rms(table.direct - table.exact)
 
 
 def test_a_short_sighted_model_fails_the_check():
