@@ -50,7 +50,8 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
         bias.beliefs(rest.z, orbits.shares < 1, pools, pools.independence(rest_noise)) @ bias.SHARES
     )
 
-    table = Record({"check": verdict | {"from_direct": int(np.count_nonzero(weight > 0.5))}})
+    from_direct = np.where(orbits.shares > 0, weight, rest_share) > 0.5
+    table = Record({"check": verdict | {"from_direct": int(from_direct.sum())}})
     model_variance = main.model_variance(belief @ bias.SHARES) + rest.model_variance(rest_share)
     columns = (
         own.value + weight * main.residual + rest_share * rest.residual,
