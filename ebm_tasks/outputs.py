@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ebm_tasks import report, steps, tracking
 from ebm_tasks.energies import couplings
-from ebm_tasks.estimators import metrics
+from ebm_tasks.estimators import metrics, variation
 from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.io.zarr_store import FORMAT_VERSION
 from ebm_tasks.results import Results
@@ -55,6 +55,7 @@ def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict
         "effective_temperature": temperature if math.isfinite(temperature) else None,
         "error_metric": {name: sizes[-1] for name, sizes in errors.items()} or None,
         "error_metric_one_site": {name: sizes[0] for name, sizes in errors.items()} or None,
+        "total_variation": variation.of_draws(draws, results.state),
         "tracked": [results.row(name) for name in spec.track],
         "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
     }

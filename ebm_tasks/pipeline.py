@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -44,8 +45,16 @@ def learning(spec: LearnSpec, n_sites: int) -> Stage:
         Task(f"shared fit {name}".strip(), steps.shared_name(name), steps.fit_shared, (name,), gpu)
         for name in (*spec.model.rivals, *reversed(spec.model.candidates))  # the longest first
     ]
+    # The spins need only their own family's fits, and so run beside the rivals.
+    spin = partial(
+        Task,
+        step=steps.fit_spins,
+        accelerated=gpu,
+        batch_name="fit spins",
+        needs=tuple(map(steps.shared_name, spec.model.candidates)),
+    )
     spins = [
-        Task(f"fit spin {site}", steps.fit_name(site), steps.fit_spins, (site,), gpu, "fit spins")
+        spin(f"fit spin {site}", steps.fit_name(site), arguments=(site,))
         for site in range(n_sites if spec.model.fits_each_spin else 0)
     ]
     collect = Task("collect model", steps.MODEL, steps.collect_model)
@@ -56,7 +65,7 @@ def learning(spec: LearnSpec, n_sites: int) -> Stage:
     ]
     choose = Task("choose model", steps.COMBINED, steps.combine, (), gpu and spec.model.searches)
     chosen = [choose] if refits or survey else []
-    return Stage("learn", [survey, shared, spins, chosen, refits, [collect]])
+    return Stage("learn", [survey, shared + spins, chosen, refits, [collect]])
 
 
 def sampling(spec: LearnSpec) -> Stage:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -46,6 +46,8 @@ class Task:
     """Whether the step takes a torch `device`, and so can use a GPU."""
     batch_name: str = ""
     """Such as ``fit spins``, if the step takes several numbers at once, as a GPU should."""
+    needs: tuple[str, ...] = ()
+    """The outputs of earlier tasks in its own wave that it must wait for."""
 
     def run(self, workspace: Workspace, device: str = "cpu") -> None:
         if workspace.has(self.output):
@@ -57,10 +59,11 @@ class Task:
 
 def in_batches(tasks: Sequence[Task], size: int = 16) -> list[tuple[Task, int]]:
     """A wave as a GPU takes it: each task with the number of `tasks` that it stands for."""
-    if len(tasks) < 2 or not all(task.batch_name for task in tasks):
+    batched = [task for task in tasks if task.batch_name]
+    if len(batched) < 2:
         return [(task, 1) for task in tasks]
-    batches = []
-    for _, group in groupby(tasks, lambda task: task.arguments[0] // size):
+    batches = [(task, 1) for task in tasks if not task.batch_name]
+    for _, group in groupby(batched, lambda task: task.arguments[0] // size):
         members = list(group)
         last, numbers = members[-1], tuple(task.arguments[0] for task in members)
         name = f"{last.batch_name} {numbers[0]}-{numbers[-1]}"
@@ -81,7 +84,7 @@ class Stage:
 
 
 Runner = Callable[[Workspace, str, Sequence[Task]], None]
-"""Runs one wave of the named stage to its end, and raises if any of its tasks failed."""
+"""Runs one wave of the named stage to its end, heeding `needs`, and raises if a task failed."""
 
 
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
@@ -111,10 +114,23 @@ def in_threads(device: str = "cpu") -> Runner:
 
     def run_wave(workspace: Workspace, _stage: str, tasks: Sequence[Task]) -> None:
         pool = ThreadPoolExecutor(usable_cores() if device == "cpu" else 1)
+        futures: dict[str, Future[None]] = {}
+
+        def run(task: Task, needed: list[Future[None]]) -> None:
+            for future in needed:
+                future.result()
+            task.run(workspace, device)
+
         # One BLAS thread a task, as on a worker: the last bits depend on the thread count.
         with single_threaded_blas():
             try:
-                list(pool.map(lambda task: task.run(workspace, device), tasks))
+                started = []
+                for task in tasks:
+                    needed = [futures[name] for name in task.needs if name in futures]
+                    started.append(pool.submit(run, task, needed))
+                    futures[task.output] = started[-1]
+                for future in started:
+                    future.result()
             finally:
                 pool.shutdown(cancel_futures=True)
 

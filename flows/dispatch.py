@@ -34,7 +34,7 @@ class Wave:
     """Takes the number of `tasks` that have just finished."""
 
 
-@dataclass
+@dataclass(eq=False)
 class _Flight:
     task: Task
     pool: str
@@ -64,26 +64,33 @@ class Dispatcher:
         flying: dict[Future, _Flight] = {}
         landed: queue.SimpleQueue[Future] = queue.SimpleQueue()
         flights = self._flights(wave.tasks)
+        waiting = flights.copy()
 
         def submit(flight: _Flight) -> None:
             future = self._submit(wave, flight)
             flying[future] = flight
             future.add_done_callback(landed.put)
 
-        self._count(flights, +1)
-        try:
-            for flight in flights:
+        def submit_ready() -> None:
+            missing = {flight.task.output for flight in flights}
+            for flight in [f for f in waiting if missing.isdisjoint(f.task.needs)]:
+                waiting.remove(flight)
+                self._count([flight], +1)
                 submit(flight)
+
+        try:
+            submit_ready()
             while flying:
                 flight = flying.pop(future := self._next(landed))
                 if self._finished(future, flight):
                     self._count([flight], -1)
                     flights.remove(flight)
                     wave.on_done(flight.size)
+                    submit_ready()
                 else:
                     submit(flight)
         finally:
-            self._count(flights, -1)
+            self._count([flight for flight in flights if flight not in waiting], -1)
             self._records.settle([f.run_id for f in flights], "Cancelled", "The run has stopped.")
             for future in flying:
                 future.release()

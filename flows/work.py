@@ -4,11 +4,13 @@ The worker never talks to the Prefect API. Its states and logs travel over Dask'
 the driver (`flows.records`), so a compute node needs no route to the server and no password.
 """
 
+import ctypes
 import json
 import logging
 import os
 import time
 import uuid
+from contextlib import suppress
 from contextvars import Context, copy_context
 from functools import cache
 from pathlib import Path
@@ -30,7 +32,9 @@ from prefect.task_engine import run_task_sync
 from prefect.utilities.annotations import quote
 
 from ebm_tasks.errors import TomographyError
-from ebm_tasks.tasks import Task, Workspace, single_threaded_blas
+from ebm_tasks.io.recent import Remembering
+from ebm_tasks.io.workspaces import RunFolder
+from ebm_tasks.tasks import Task, single_threaded_blas
 
 TOPIC = "ebm-tomography"
 
@@ -41,14 +45,15 @@ TOPIC = "ebm-tomography"
     persist_result=False,
     result_storage=Path(os.devnull),  # Left out, the engine would ask the API for a default.
 )
-def step(name: str, task: Task, folder: Workspace, device: str) -> None:
+def step(name: str, task: Task, folder: RunFolder, device: str) -> None:
     started = time.process_time()
-    task.run(folder, device)
+    task.run(Remembering(folder.path), device)
+    _return_memory()
     seconds = time.process_time() - started
     get_run_logger().info("Worker %s, %s, %.3f CPU seconds", _OUTBOX.worker.name, device, seconds)
 
 
-def perform(run_id: uuid.UUID, task: Task, folder: Workspace, device: str) -> None:
+def perform(run_id: uuid.UUID, task: Task, folder: RunFolder, device: str) -> None:
     """The function that Dask calls."""
     _OUTBOX.worker = get_worker()
     # Quoted, or Prefect would search them for futures.
@@ -65,6 +70,12 @@ def perform(run_id: uuid.UUID, task: Task, folder: Workspace, device: str) -> No
     finally:
         context.run(EventsWorker.instance).wait_until_empty()
     raise failure
+
+
+def _return_memory() -> None:
+    """glibc keeps what a task has freed, so every worker would stay at its largest."""
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class _Outbox:

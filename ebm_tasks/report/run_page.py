@@ -6,7 +6,7 @@ import pandas as pd
 
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.record import Record
-from ebm_tasks.report import training, words
+from ebm_tasks.report import training, variation, words
 from ebm_tasks.report.correlations import Correlations
 from ebm_tasks.report.pages import page
 
@@ -45,6 +45,7 @@ def run_page(summary: dict[str, Any], table: pd.DataFrame, model: Record) -> str
         pictures=[
             correlations.agreement(),
             *correlations.pictures(),
+            *variation.total_variation(summary),
             *training.learned_graph(model, lattice),
             *training.learning_curves(model),
         ],

@@ -17,6 +17,9 @@ DASK_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.use-file-locking": False,
+    # Or a short task might be handed to a worker that is still busy with a long one.
+    "distributed.scheduler.worker-saturation": 1.0,
+    "distributed.scheduler.work-stealing-interval": "100 ms",
     # A fit may hold the interpreter's lock for long; a dead worker is known by its connection.
     "distributed.scheduler.worker-ttl": "1 hour",
     # These sample the process many times a second, for a dashboard that is not served.
