@@ -25,6 +25,11 @@ class Shape(NamedTuple):
     def kind(self) -> tuple[int, bool]:
         return self.ancilla, self.tied
 
+    @property
+    def is_cut(self) -> bool:
+        """A pure state's Schmidt values that have not ended yet probably go on."""
+        return self.ancilla == 1 and self.bond >= _LONG_SPECTRUM
+
     def holds(self, other: "Shape") -> bool:
         return self.bond >= other.bond and self.ancilla >= other.ancilla and self.tied <= other.tied
 
@@ -93,7 +98,7 @@ def _is_worth_it(larger: Fit, kept: Fit) -> bool:
         return larger.beats(kept)
     # A tied chain pools so many sites that it shows a bias below what the judges can see.
     is_short = larger.shape.bond <= _USUAL_MIXED_BOND and larger.shape.ancilla > 1
-    goes_on = kept.shape.bond >= _LONG_SPECTRUM and larger.shape.ancilla == 1
+    goes_on = kept.shape.is_cut and larger.shape.ancilla == 1
     if (is_short or goes_on) and len(kept.scores) >= _MANY_JUDGES:
         return not kept.beats(larger, 2)
     return odds > _LOG_ODDS_OF_GROWTH

@@ -17,7 +17,9 @@ from ebm_tasks.born.chain_passes import Polisher, unevenness
 from ebm_tasks.born.chain_tensors import Chain
 
 _EPOCHS, _LEAST_VISITS, _MOST_VISITS = 4, 64_000, 400_000
-_FIRST_WHITE, _LEADERS_START, _MOST_UNEVENNESS = 0.01, 4, 3.5
+_FIRST_WHITE, _LEADERS_START = 0.01, 4
+_MOST_UNEVENNESS, _MOST_UNEVENNESS_IF_CUT = 3.5, 9.0
+"""Cutting a spectrum short is itself felt unevenly along a uniform chain."""
 _CHEAP, _FOR_POLISH = 0.12, 0.08
 """Shares of the budget."""
 _HOPELESS = 4
@@ -58,7 +60,10 @@ class Search:
             waiting = list(filter(None, waiting))
 
     def chosen(self, may_untie: bool) -> Fit:
-        fit, limit = simplest(self.fits), _MOST_UNEVENNESS / math.sqrt(self.effort)
+        fit = simplest(self.fits)
+        limit = (_MOST_UNEVENNESS_IF_CUT if fit.shape.is_cut else _MOST_UNEVENNESS) / math.sqrt(
+            self.effort
+        )
         if not fit.shape.tied:
             return self._with_room(fit)
         if not may_untie:
