@@ -2,6 +2,7 @@
 
 python benchmarks/born.py small [FAMILY...]   4 x 4 across the transition, three seeds
 python benchmarks/born.py large [LATTICE...]  a PEPS at the critical point, 8 x 8 and 12 x 12
+python benchmarks/born.py boundary            draws through the boundary MPS, 12 x 12
 python benchmarks/born.py paper               the paper's start beside the other two
 python benchmarks/born.py coupling            what the quadratic energy-based model recovers
 python benchmarks/born.py speed               a training step and a draw, beside quimb
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 import ebm_tasks as et
 from ebm_tasks import states
 from ebm_tasks.born import peps, training, ttn
+from ebm_tasks.born.pairwise import Pairwise
 from ebm_tasks.born.peps_network import Peps
 from ebm_tasks.born.tree import Tree
 from ebm_tasks.record import Record
@@ -28,7 +30,7 @@ CRITICAL = 2.269
 TEMPERATURES = 1.0, 1.5, 2.0, CRITICAL, 2.5, 3.0, 3.5
 NAMES = "magnetisation", "energy per site"
 BONDS = {"peps": 2, "ttn": 8, "mps": 8}
-BATCH = 256
+BATCH, BITS = 256, et.POVM.named("computational")
 
 
 def learned(lattice, temperature, seed=0, **model):
@@ -78,6 +80,22 @@ def large(*lattices):
         for name, miss in zip(NAMES, misses(state, draws), strict=True):
             both = f"model {draws.expect(name)}, Monte Carlo {model.shots.expect(name)}"
             print(f"  {name}: {both}, model minus {state.diagnostics['reference']} {miss:.4f}")
+
+
+def boundary():
+    """The Ising weight as a general PEPS, so that its draws go through the boundary MPS."""
+    spec = IsingSpec(kind="ising", lattice="grid:12x12", temperature=CRITICAL)
+    state, rng = states.prepare(spec, BITS), np.random.default_rng(0)
+    couplings = np.repeat([0, 1 / CRITICAL], [state.n_sites, len(state.lattice.edges)])
+    model = BITS.to_record() | state.lattice.to_record()
+    model.add("entries", "entry", Pairwise(state.lattice, None, "cpu").tensors(couplings, 2))
+    machine = peps.load(model | Record({"peps": {"bond": 2, "boundary": None}}), "cpu")
+    started = time.process_time()
+    draws = et.Shots(machine.draw(50_000, rng, {}).T, BITS, state.lattice)
+    each = 1e6 * (time.process_time() - started) / len(draws)
+    print(f"{each:.0f} us a draw, sampling error {machine.sampling_error(rng):.1e}")
+    for name, miss in zip(NAMES, misses(state, draws), strict=True):
+        print(f"{name}: {draws.expect(name)}, minus exact {miss:.4f}")
 
 
 def paper():
@@ -194,7 +212,7 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (small, large, paper, coupling, speed)}
+    parts = {part.__name__: part for part in (small, large, boundary, paper, coupling, speed)}
     if len(sys.argv) < 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with threadpool_limits(1):

@@ -29,7 +29,8 @@ def site_legs(lattice: Lattice) -> list[Legs]:
 
 def open_counts(legs: Sequence[Legs]) -> list[int]:
     """How many legs stay open as tensors are joined one after another."""
-    return [len(still) for still in accumulate(map(set, legs), set.symmetric_difference)]
+    sets = [set(own) for own in legs]
+    return [len(still) for still in accumulate(sets, lambda still, own: still ^ own)]
 
 
 @dataclass(frozen=True)

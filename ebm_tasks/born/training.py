@@ -29,9 +29,13 @@ class Network(Protocol):
     device: str
     rate: float
     """Adam's default."""
-    row_cost: float
-    """The numbers that a gradient keeps for each shot."""
-    rows_at_a_time: int
+
+    @property
+    def row_cost(self) -> float:
+        """The numbers that a gradient keeps for each shot."""
+
+    @property
+    def rows_at_a_time(self) -> int: ...
 
     def log_weights(self, parameters: Tensor, state: Tensor) -> Tensor:
         """log psi^2 for each column of (site, shot) outcomes."""

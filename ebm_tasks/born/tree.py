@@ -26,9 +26,10 @@ class Node:
 
     @classmethod
     def of(cls, sites: np.ndarray, n_sites: int, bond: int) -> "Node":
+        children: tuple[Node, ...] = ()
         # No bond between the halves of a leaf would cut anything.
         if sites.size <= _LEAF_SITES and 2 ** math.ceil(sites.size / 2) <= bond:
-            own, children, below = sites.ravel().tolist(), (), [2**sites.size]
+            own, below = sites.ravel().tolist(), [2**sites.size]
         else:
             halves = np.array_split(sites, 2, axis=int(np.argmax(sites.shape)))
             children = tuple(cls.of(half, n_sites, bond) for half in halves)
