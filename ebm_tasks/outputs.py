@@ -33,11 +33,11 @@ def write_outputs(folder: RunFolder, seconds: dict[str, float]) -> None:
 
 
 def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict[str, Any]:
-    spec, shots, draws = folder.spec, results.shots, results.answers.draws
+    spec, shots, state = folder.spec, results.shots, results.state
     temperature = metrics.effective_temperature(results.fitted.model, shots)
     misses = {name: table[name] - table["exact"] for name in ("value", "model", "direct")}
     errors = {
-        name: metrics.paper_errors(draws.table, miss.to_numpy())
+        name: metrics.paper_errors(results.pairs, miss.to_numpy())
         for name, miss in misses.items()
         if miss.notna().all()
     }
@@ -50,12 +50,12 @@ def _summary(folder: RunFolder, results: Results, table: "pd.DataFrame") -> dict
         "povm": shots.povm.name,
         "lattice": repr(shots.lattice),
         "origin": shots.origin,
-        "state": results.state.diagnostics if results.state else None,
+        "state": state.diagnostics if state else None,
         **results.diagnostics(),
         "effective_temperature": temperature if math.isfinite(temperature) else None,
         "error_metric": {name: sizes[-1] for name, sizes in errors.items()} or None,
         "error_metric_one_site": {name: sizes[0] for name, sizes in errors.items()} or None,
-        "total_variation": variation.of_draws(draws, results.state),
+        "total_variation": variation.of_draws(results.answers.draws, state) if state else None,
         "tracked": [results.row(name) for name in spec.track],
         "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
     }

@@ -7,9 +7,11 @@ import numpy as np
 
 from ebm_tasks import magnetism, observables, states, steps
 from ebm_tasks.estimators.answers import Answers
+from ebm_tasks.estimators.draws import Draws
 from ebm_tasks.estimators.metrics import MAX_OUTCOMES
 from ebm_tasks.estimators.table import COLUMNS
-from ebm_tasks.pauli import name_of
+from ebm_tasks.families import Fitted
+from ebm_tasks.pauli import PairTable, name_of
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs import LearnSpec, RunSpec
 from ebm_tasks.statistic import Statistic
@@ -29,11 +31,17 @@ def resolve(asked: Any, shots: Shots, spec: LearnSpec) -> observables.Quantity:
 
 
 class Results:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        draws = steps.drawn(workspace)
-        self.fitted, self.shots = draws.fitted, draws.fitted.shots
-        self.answers = Answers(self.shots, draws, workspace.read(steps.ESTIMATES))
+    """The draws are read only for a question that the stored table does not answer."""
+
+    def __init__(self, workspace: Workspace, fitted: Fitted | None = None) -> None:
+        self.workspace, self.fitted = workspace, fitted or Fitted(workspace.read(steps.MODEL))
+        self.shots, self.estimates = self.fitted.shots, workspace.read(steps.ESTIMATES)
+        self.pairs = PairTable(self.shots.n_sites, self.shots.povm.visible_axes)
+
+    @cached_property
+    def answers(self) -> Answers:
+        draws = Draws(self.workspace.read(steps.DRAWS), self.fitted)
+        return Answers(self.shots, draws, self.estimates)
 
     @cached_property
     def state(self) -> states.State | None:
@@ -43,9 +51,14 @@ class Results:
     def row(self, asked: Any) -> dict[str, Any]:
         quantity = resolve(asked, self.shots, self.workspace.spec)
         name = asked.strip() if isinstance(asked, str) else "operator"
+        row = None
         if isinstance(quantity, dict) and list(quantity.values()) == [1] and () not in quantity:
-            name = name_of(*quantity)
-        return {"observable": name, **self.answers.row(quantity), "exact": self._exact(quantity)}
+            name, row = name_of(*quantity), self.pairs.rows.get(*quantity)
+        if row is None or np.isnan(self.estimates["direct"][row]):
+            columns = self.answers.row(quantity)
+        else:
+            columns = {column: float(self.estimates[column][row]) for column in COLUMNS}
+        return {"observable": name, **columns, "exact": self._exact(quantity)}
 
     def _exact(self, quantity: observables.Quantity) -> float | None:
         povm, lattice = self.shots.povm, self.shots.lattice
@@ -66,9 +79,9 @@ class Results:
         """Every row of the `PairTable`; NaN in those that the shots do not determine."""
         import pandas as pd
 
-        rows = self.answers.draws.table
+        rows = self.pairs
         exact = rows.pick(self.state.pair_moments()) if self.state else np.nan
-        columns = {name: self.answers.table[name] for name in COLUMNS}
+        columns = {name: self.estimates[name] for name in COLUMNS}
         return pd.DataFrame(
             {"observable": list(map(name_of, rows.strings)), **columns, "exact": exact}
         )
@@ -78,5 +91,5 @@ class Results:
         return {
             "choice": facts.get("choice"),
             "learning": facts["learning"],
-            **self.answers.table.attrs,
+            **self.estimates.attrs,
         }

@@ -4,7 +4,6 @@ A step imports what it alone needs, so that planning a run or showing its status
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +15,6 @@ from ebm_tasks.shots import Shots
 from ebm_tasks.specs import LearnSpec, RunSpec
 from ebm_tasks.specs.states import StateSpec
 from ebm_tasks.tasks import Workspace
-
-if TYPE_CHECKING:
-    from ebm_tasks.estimators.draws import Draws
 
 STATE, SHOTS, MODEL = "state.zarr", "shots.zarr", "model.zarr"
 DRAWS, ESTIMATES, SUMMARY = "draws.zarr", "estimates.zarr", "summary.json"
@@ -86,8 +82,9 @@ def collect_shots(workspace: Workspace) -> Record:
     if math.isinf(spec.measure.shots):
         distribution = povm.misread_distribution(state.probabilities(povm))
         return Shots.exact(distribution, povm, lattice, origin).to_record()
-    shards = (workspace.read(shard_name(index)) for index in range(shard_count(spec.measure.shots)))
-    outcomes = np.concatenate([shard["outcomes"] for shard in shards])
+    outcomes = np.empty((int(spec.measure.shots), lattice.n_sites), np.uint8)
+    for index, start in enumerate(range(0, len(outcomes), SHARD_SHOTS)):
+        outcomes[start : start + SHARD_SHOTS] = workspace.read(shard_name(index))["outcomes"]
     return Shots(outcomes, povm, lattice, origin, settings="independent").to_record()
 
 
@@ -182,7 +179,7 @@ def collect_draws(workspace: Workspace) -> Record:
     from ebm_tasks.sampling import chains
 
     count = workspace.spec.sampling.chains
-    draws = chains.join([workspace.read(chain_name(index)) for index in range(count)])
+    draws = chains.join((workspace.read(chain_name(index)) for index in range(count)), count)
     if len(moments := draws["moments"]) == count:  # exact: the refits give only the scatter
         moments += families.Fitted(workspace.read(MODEL)).model.pair_moments() - moments.mean(
             axis=0
@@ -190,18 +187,14 @@ def collect_draws(workspace: Workspace) -> Record:
     return draws
 
 
-def drawn(workspace: Workspace) -> "Draws":
-    from ebm_tasks.estimators.draws import Draws
-
-    return Draws(workspace.read(DRAWS), families.Fitted(workspace.read(MODEL)))
-
-
 def estimate(workspace: Workspace) -> Record:
+    from ebm_tasks.estimators.draws import Draws
     from ebm_tasks.estimators.table import pair_table
     from ebm_tasks.sampling.diagnostics import mixing
 
-    draws = drawn(workspace)
-    shots, burn_in = draws.fitted.shots, draws.record.attrs["burn_in"]
+    fitted = families.Fitted(workspace.read(MODEL))
+    draws = Draws(workspace.read(DRAWS), fitted)
+    shots, burn_in = fitted.shots, draws.record.attrs["burn_in"]
     sampling = {"independent_draws": draws.outcomes[:, :, 0].size, "mixed": True}
     if burn_in is not None:
         sampling = mixing(draws.outcomes, shots) | {"burn_in": burn_in}

@@ -7,7 +7,7 @@ are other processes, have been told to start.
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ebm_tasks import pipeline
+from ebm_tasks import pipeline, steps
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import RunFolder
 from flows.clusters.spec import read_cluster
@@ -35,6 +35,8 @@ def run(
     with pipeline.opened(out, inputs) as folder:
         stages = pipeline.stages(folder.spec, inputs.lattice.n_sites, until)
         if waves := pipeline.remaining(folder, stages):
+            if inputs.shots:  # Or this process would hold a copy of its own to the end.
+                inputs.shots.outcomes = folder.mapped(steps.SHOTS)["outcomes"]
             with services(folder.path, where, max(map(len, waves)), say) as started:
                 with quick_imports():
                     from flows import session, tomography

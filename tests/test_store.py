@@ -13,7 +13,9 @@ from numpy.testing import assert_array_equal
 import ebm_tasks as et
 from ebm_tasks import pipeline
 from ebm_tasks.inputs import Inputs
-from ebm_tasks.io import zarr_store
+from ebm_tasks.io import unpacking, zarr_store
+from ebm_tasks.io.recent import Remembering
+from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.io.zarr_store import read_record, write_record
 from ebm_tasks.record import Record
 from ebm_tasks.specs import RunSpec, validate
@@ -163,3 +165,24 @@ def test_saving_replaces_nothing_but_a_model_and_only_when_asked(run, store):
         with pytest.raises(et.TomographyError):
             model.save(other, overwrite=True)
     assert_array_equal(read_record(store)["outcomes"], OUTCOMES)
+
+
+def test_workers_share_one_checked_copy_of_many_shots(tmp_path, monkeypatch):
+    monkeypatch.setattr(unpacking, "MAPPED_FROM_BYTES", 1)
+    RunFolder(tmp_path).write("shots.zarr", Record().add("outcomes", "shot site", OUTCOMES))
+    assert_array_equal(RunFolder(tmp_path).mapped("shots.zarr")["outcomes"], OUTCOMES)
+    (copy,) = tmp_path.glob(".*.draft")
+    copy.write_bytes(bytes(OUTCOMES.size))
+    assert_array_equal(RunFolder(tmp_path).mapped("shots.zarr")["outcomes"], OUTCOMES)
+    (tmp_path / "shots.zarr/outcomes/c/0/0").unlink()
+    with pytest.raises(et.StoreError, match="a shard is missing"):
+        RunFolder(tmp_path).mapped("shots.zarr")
+
+
+def test_a_worker_does_not_take_a_new_run_for_the_one_that_it_remembers(tmp_path):
+    for outcomes in (OUTCOMES, OUTCOMES[::-1]):
+        record = Record().add("outcomes", "shot site", outcomes)
+        write_record(tmp_path / "shots.zarr", record, replace=True)
+        first, second = (Remembering(tmp_path).read("shots.zarr")["outcomes"] for _ in range(2))
+        assert first is second
+        assert_array_equal(first, outcomes)

@@ -1,4 +1,4 @@
-"""A worker's memory of the records that its last task read."""
+"""A worker's memory of the records that it read last."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +8,8 @@ from ebm_tasks.record import Record
 
 _Key = tuple[Path, int, int]
 _RECORDS: dict[_Key, Record] = {}
+_MOST_RECORDS = 3
+"""Those of a spin: the shots, and two shared fits."""
 
 
 @dataclass(frozen=True)
@@ -29,5 +31,7 @@ class Remembering(RunFolder):
         if (record := _RECORDS.get(key)) is None:
             for other in _RECORDS.keys() - self._read:
                 _RECORDS.pop(other, None)
-            record = _RECORDS[key] = super().read(name)
+            record = self.mapped(name)
+            if len(_RECORDS) < _MOST_RECORDS:
+                _RECORDS[key] = record
         return record.without()

@@ -119,6 +119,10 @@ class RunFolder:
     def read(self, name: str) -> Record:
         return read_record(self.path / name)
 
+    def mapped(self, name: str) -> Record:
+        """As `read`, for a run in progress: its processes share one unpacked copy of many shots."""
+        return read_record(self.path / name, scratch=self.path)
+
     def write(self, name: str, record: Record) -> None:
         write_record(self.path / name, record)
 

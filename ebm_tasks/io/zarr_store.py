@@ -13,6 +13,7 @@ import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ebm_tasks.errors import StoreError
+from ebm_tasks.io.unpacking import checksum, slabs, unpacked
 from ebm_tasks.record import Record
 
 FORMAT_VERSION = 1
@@ -23,22 +24,25 @@ _CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec
 def write_record(path: Path, record: Record, replace: bool = False) -> None:
     """Create the group at `path`. Unless told to `replace` it, a copy already there stands."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
-    checksums = {name: _checksum(array) for name, array in record.arrays.items()}
+    checksums = {name: checksum(array) for name, array in record.arrays.items()}
     try:
         attrs = record.attrs | {"format_version": FORMAT_VERSION, "checksums": checksums}
         attrs["description_checksum"] = _description_checksum(record)
         group = zarr.create_group(draft, attributes=attrs)
         for name, array in record.arrays.items():
             rows = SHARD_BYTES * len(array) // max(array.nbytes, 1)
-            group.create_array(
+            stored = group.create_array(
                 name,
-                data=array,
+                shape=array.shape,
+                dtype=array.dtype,
                 chunks=tuple(max(size, 1) for size in (min(rows, len(array)), *array.shape[1:])),
                 compressors=_CODECS,
                 fill_value=_never_valid(array.dtype),
                 dimension_names=record.axes[name],
                 config={"write_empty_chunks": True},
             )
+            for part in slabs(stored):
+                stored[part] = array[part]
         if replace:
             shutil.rmtree(path, ignore_errors=True)
         draft.rename(path)
@@ -49,8 +53,11 @@ def write_record(path: Path, record: Record, replace: bool = False) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def read_record(path: Path, only: Collection[str] = ()) -> Record:
-    """The whole record or, for a quick look, `only` those of these arrays that it has."""
+def read_record(path: Path, only: Collection[str] = (), scratch: Path | None = None) -> Record:
+    """The whole record or, for a quick look, `only` those of these arrays that it has.
+
+    Many shots are mapped from a file in `scratch`, if that is given.
+    """
     if not (path / "zarr.json").is_file():
         raise StoreError(f"{path} is missing, or is not a Zarr store.")
     try:
@@ -61,18 +68,15 @@ def read_record(path: Path, only: Collection[str] = ()) -> Record:
     check_version(attrs.pop("format_version", None), path)
     checksums, described = attrs.pop("checksums", {}), attrs.pop("description_checksum", None)
     record = Record(attrs)
-    for name, checksum in checksums.items():
+    for name, expected in checksums.items():
         if only and name not in only:
             continue
         try:
             stored: Any = group[name]
-            array = stored[...]
+            axes = " ".join(stored.metadata.dimension_names)
         except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
             raise StoreError(f"{path / name} is damaged: a file in it cannot be read.") from error
-        # Zarr fills a missing shard in silently, so only the whole array's checksum can tell.
-        if _checksum(array) != checksum:
-            raise StoreError(f"{path / name} is damaged: a shard is missing or was replaced.")
-        record.add(name, " ".join(stored.metadata.dimension_names or ()), array)
+        record.add(name, axes, unpacked(stored, path / name, expected, scratch))
     if not only and _description_checksum(record) != described:
         raise StoreError(f"{path} is damaged: a zarr.json in it has changed.")
     return record
@@ -86,10 +90,6 @@ def check_version(version: object, path: Path) -> None:
             f"{path} has format {version}, and this release reads format {FORMAT_VERSION}. "
             "Upgrade ebm-tomography."
         )
-
-
-def _checksum(array: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).data)
 
 
 def _description_checksum(record: Record) -> int:

@@ -5,12 +5,13 @@ therefore defined as the stationary distribution at the end of a sweep over site
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
 from ebm_tasks.energies.protocol import LocalEnergy, Machine
 from ebm_tasks.record import Record
+from ebm_tasks.rows import blocks
 from ebm_tasks.sampling.diagnostics import SlowModes
 from ebm_tasks.sampling.moments import GROUPS, Moments
 from ebm_tasks.shots import Shots
@@ -22,6 +23,8 @@ _SMALL_SHARE = 0.03
 """Of the direct estimates' variance, which the chains' should not exceed."""
 _MOST_ROUNDS, _MOST_UPDATES = 4, 400_000_000
 _DIRECT_CELLS = 8_000_000
+_SHOTS_TO_START_FROM = 2**19
+"""A sample this large weighs the modes more closely than a chain's walkers can."""
 
 
 class Walkers:
@@ -63,9 +66,12 @@ def _stratified(shots: Shots, modes: SlowModes, count: int, rng: np.random.Gener
 
     A random choice would weigh the sides of an ordered state less accurately than the shots do.
     """
-    order = np.lexsort(
-        [rng.random(len(shots)), modes(shots.as_outcomes(slice(None)).T)[-1].round(9)]
-    )
+    if math.inf > shots.n_measured > _SHOTS_TO_START_FROM:
+        rows = np.sort(rng.integers(len(shots), size=_SHOTS_TO_START_FROM))
+    else:
+        rows = np.arange(len(shots))
+    leading = [modes(shots.as_outcomes(rows[b]).T)[-1] for b in blocks(len(rows), shots.n_sites)]
+    order = rows[np.lexsort([rng.random(len(rows)), np.concatenate(leading).round(9)])]
     quantiles = (np.arange(count).reshape(-1, GROUPS).T.ravel() + rng.random(count)) / count
     below = np.cumsum(shots.mass[order], dtype=float)
     return shots.as_outcomes(order[below.searchsorted(quantiles * below[-1])]).T.copy()
@@ -110,12 +116,20 @@ def _chain(outcomes: np.ndarray, moments: np.ndarray, burn_in: int | None) -> Re
     return record.add("moments", "group first second", moments)
 
 
-def join(chains: Sequence[Record]) -> Record:
-    draws = Record({"burn_in": max((c.attrs["burn_in"] for c in chains), key=lambda b: b or 0)})
-    draws.add("moments", "group first second", np.concatenate([c["moments"] for c in chains]))
-    return draws.add(
-        "outcomes", "chain sweep site walker", np.stack([c["outcomes"] for c in chains])
-    )
+def join(chains: Iterable[Record], count: int | None = None) -> Record:
+    """Given their `count`, only one of the chains is held at a time."""
+    if count is None:
+        count = len(chains := list(chains))
+    moments, burn_ins = [], []
+    for index, chain in enumerate(chains):
+        if not index:
+            outcomes = np.empty((count, *chain["outcomes"].shape), np.uint8)
+        outcomes[index] = chain["outcomes"]
+        moments.append(chain["moments"])
+        burn_ins.append(chain.attrs["burn_in"])
+    draws = Record({"burn_in": max(burn_ins, key=lambda sweeps: sweeps or 0)})
+    draws.add("moments", "group first second", np.concatenate(moments))
+    return draws.add("outcomes", "chain sweep site walker", outcomes)
 
 
 def draw_shots(
