@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks import libraries, sources
+from ebm_tasks.designs import libraries, sources
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.measurements import Measurements

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks import settings, shadows, sources
-from ebm_tasks.design import Design, check_choice, deal_folds
+from ebm_tasks.designs import settings, sources
+from ebm_tasks.designs.design import Design, check_choice, deal_folds
+from ebm_tasks.direct import shadows
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks import families, observables, pipeline, seeds, shadows, steps
+from ebm_tasks import families, observables, pipeline, seeds, steps
+from ebm_tasks.direct import shadows
+from ebm_tasks.direct.purity import Purity, Renyi2
 from ebm_tasks.energies import couplings
 from ebm_tasks.energies.protocol import Machine
 from ebm_tasks.errors import InputError
@@ -17,7 +19,6 @@ from ebm_tasks.estimate import Estimate
 from ebm_tasks.estimators import metrics
 from ebm_tasks.estimators.answers import Answers
 from ebm_tasks.io.zarr_store import read_record, write_record
-from ebm_tasks.purity import Purity, Renyi2
 from ebm_tasks.record import Record
 from ebm_tasks.results import Results, resolve
 from ebm_tasks.sampling.chains import draw_shots

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ebm_tasks import operators, pauli, purity, shadows, states
+from ebm_tasks import operators, pauli, states
+from ebm_tasks.direct import purity, shadows
 from ebm_tasks.errors import InputError
 from ebm_tasks.operators import ChainOperator
 from ebm_tasks.pauli import PauliSum

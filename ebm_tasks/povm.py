@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ebm_tasks import seeds
+from ebm_tasks.designs.readout import Readout
 from ebm_tasks.errors import InputError
 from ebm_tasks.pauli import LETTERS, MATRICES, PauliString, name_of
-from ebm_tasks.readout import Readout
 from ebm_tasks.record import Record
 
 MAX_OUTCOMES = 32

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from ebm_tasks import direct, magnetism, observables, pauli, shadows, subsystems
+from ebm_tasks import magnetism, observables, pauli
 from ebm_tasks.constructors import Constructors
+from ebm_tasks.designs.sources import MAX_CELLS, check_size
+from ebm_tasks.direct import estimation, shadows, subsystems
+from ebm_tasks.direct.purity import Purity, Renyi2
 from ebm_tasks.estimate import Estimate
-from ebm_tasks.purity import Purity, Renyi2
-from ebm_tasks.sources import MAX_CELLS, check_size
 
 if TYPE_CHECKING:
-    from ebm_tasks.pair_table import DirectTable
+    from ebm_tasks.direct.pair_table import DirectTable
 
 __all__ = ["MAX_CELLS", "Shots", "check_size"]
 
@@ -74,12 +75,12 @@ class Shots(Constructors):
         return Estimate(mean, float(max(spread, bound) / self.n_measured))
 
     def direct(self, quantity: observables.Quantity) -> Estimate:
-        return direct.estimate(self, quantity)
+        return estimation.estimate(self, quantity)
 
     def require_determined(self, quantity: observables.Quantity) -> None:
         """Refuse, by name, what the measured settings do not determine."""
         if self.has_settings and (isinstance(quantity, dict) or not self.suits_shadows(2)):
-            direct.sampled(self, quantity)
+            estimation.sampled(self, quantity)
 
     def expect(self, observable: Any) -> Estimate:
         """The direct estimate of Pauli strings, a quimb MPO, or a name such as ``purity 0 1``."""
@@ -109,13 +110,13 @@ class Shots(Constructors):
 
     @cached_property
     def _pair_table(self) -> "DirectTable":
-        from ebm_tasks.pair_table import DirectTable
+        from ebm_tasks.direct.pair_table import DirectTable
 
         return DirectTable.of(self)
 
     def drift(self) -> dict[str, Any] | None:
         """The largest change between the first and the second half. None if the rows are sorted."""
-        from ebm_tasks import drift
+        from ebm_tasks.direct import drift
 
         return drift.between_halves(self)
 

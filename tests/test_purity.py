@@ -8,9 +8,10 @@ from lab_truth import purity, random_state
 from numpy.testing import assert_allclose
 
 import ebm_tasks as et
-from ebm_tasks import observables, states, subsystems
+from ebm_tasks import observables, states
+from ebm_tasks.direct import subsystems
+from ebm_tasks.direct.purity import Purity, Renyi2
 from ebm_tasks.errors import InputError
-from ebm_tasks.purity import Purity, Renyi2
 
 PSI = random_state(4, seed=2)
 

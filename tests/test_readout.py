@@ -7,11 +7,11 @@ from numpy.testing import assert_allclose
 
 import ebm_tasks as et
 from ebm_tasks import states
+from ebm_tasks.designs.readout import Readout
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.pauli import PairTable
 from ebm_tasks.povm import POVM
-from ebm_tasks.readout import Readout
 from ebm_tasks.specs import RunSpec, validate
 
 

@@ -7,7 +7,8 @@ from itertools import combinations, product
 
 import numpy as np
 
-from ebm_tasks import direct, pauli
+from ebm_tasks import pauli
+from ebm_tasks.direct import estimation
 from ebm_tasks.estimators.blend import Blend
 from ebm_tasks.estimators.draws import Draws
 from ebm_tasks.estimators.table import COLUMNS
@@ -53,7 +54,7 @@ class Answers:
 
     def _blended(self, quantity: Quantity, doubt: float) -> dict[str, float]:
         whole, own = self.shots.direct(quantity), self.draws.expect(quantity)
-        sampled = direct.sampled(self.shots, quantity) if self.shots.povm.readout else whole
+        sampled = estimation.sampled(self.shots, quantity) if self.shots.povm.readout else whole
         calibration = whole.error**2 - sampled.error**2
         shots = np.maximum(own.shot_variance, 0) if self._is_mixed else math.nan
         blend = Blend(whole.value - own.value, sampled.error**2, shots, own.chain_variance)

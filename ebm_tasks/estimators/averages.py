@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from ebm_tasks import shadows
+from ebm_tasks.direct import shadows
 from ebm_tasks.energies.protocol import Machine
 from ebm_tasks.operators import MAX_PRODUCTS, ChainOperator
 from ebm_tasks.pauli import PauliSum

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from ebm_tasks import seeds, shadows
+from ebm_tasks import seeds
+from ebm_tasks.direct import shadows
 from ebm_tasks.energies.protocol import Conditionals
 from ebm_tasks.errors import InputError, TomographyError
 from ebm_tasks.pauli import MATRICES, PairTable

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks import shadows
+from ebm_tasks.direct import shadows
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimators.draws import Draws
 from ebm_tasks.estimators.metrics import total_variation

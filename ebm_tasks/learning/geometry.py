@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse.csgraph import minimum_spanning_tree
 
-from ebm_tasks import shadows
+from ebm_tasks.direct import shadows
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.shots import Shots
 

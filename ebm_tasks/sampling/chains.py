@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ebm_tasks.designs.rows import blocks
 from ebm_tasks.energies.protocol import LocalEnergy, Machine
 from ebm_tasks.record import Record
-from ebm_tasks.rows import blocks
 from ebm_tasks.sampling.diagnostics import SlowModes
 from ebm_tasks.sampling.moments import GROUPS, Moments
 from ebm_tasks.shots import Shots

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks import seeds, shadows
+from ebm_tasks import seeds
+from ebm_tasks.direct import shadows
 from ebm_tasks.shots import Shots
 
 MIXED_BELOW = 1.1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks import sources
+from ebm_tasks.designs import sources
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers import formats, histograms
 from ebm_tasks.io.readers.cells import BASES

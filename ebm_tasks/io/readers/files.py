@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ebm_tasks.designs.readout import Readout
+from ebm_tasks.designs.settings import Design
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers import effects, rates
 from ebm_tasks.io.readers.cells import BASES, bare
@@ -16,8 +18,6 @@ from ebm_tasks.io.readers.source import Hints
 from ebm_tasks.io.readers.streams import blamed
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
-from ebm_tasks.readout import Readout
-from ebm_tasks.settings import Design
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.data import readout_items
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks import sources
+from ebm_tasks.designs import sources
 from ebm_tasks.errors import InputError
 
 

@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import pdtr, pdtrc
 
-from ebm_tasks import hamiltonians, matching, shadows
-from ebm_tasks.design import BASIS_AXES
+from ebm_tasks import hamiltonians
+from ebm_tasks.designs.design import BASIS_AXES
+from ebm_tasks.direct import matching, shadows
 from ebm_tasks.estimate import Estimate
-from ebm_tasks.observables import Quantity
 from ebm_tasks.operators import ChainOperator
 from ebm_tasks.pauli import PauliString, PauliSum
 from ebm_tasks.statistic import Statistic
 
 if TYPE_CHECKING:
+    from ebm_tasks.observables import Quantity
     from ebm_tasks.shots import Shots
 
 _FALSE_ALARMS = 1e-6
 
 
-def estimate(shots: "Shots", quantity: Quantity) -> Estimate:
+def estimate(shots: "Shots", quantity: "Quantity") -> Estimate:
     """With the error that the readout's calibration adds."""
     found = sampled(shots, quantity)
     moves = [sampled(other, quantity).value - found.value for other in shots.recalibrated()]
@@ -27,7 +28,7 @@ def estimate(shots: "Shots", quantity: Quantity) -> Estimate:
     return Estimate(found.value, float(np.hypot(found.error, calibration)))
 
 
-def sampled(shots: "Shots", quantity: Quantity) -> Estimate:
+def sampled(shots: "Shots", quantity: "Quantity") -> Estimate:
     """With the error of the shots alone."""
     if isinstance(quantity, Statistic):
         return quantity.of(shots)

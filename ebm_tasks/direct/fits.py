@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebm_tasks import shadows
-from ebm_tasks.design import BASIS_AXES
+from ebm_tasks.designs.design import BASIS_AXES
+from ebm_tasks.designs.rows import axis_keys, blocks, numbered
+from ebm_tasks.direct import shadows
 from ebm_tasks.errors import InputError
 from ebm_tasks.pauli import name_of
-from ebm_tasks.rows import axis_keys, blocks, numbered
 
 if TYPE_CHECKING:
     from ebm_tasks.shots import Shots

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebm_tasks import matching, shadows, states
+from ebm_tasks import states
+from ebm_tasks.designs.rows import blocks
+from ebm_tasks.direct import matching, shadows
+from ebm_tasks.direct.subsystems import Subsystem
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
-from ebm_tasks.rows import blocks
 from ebm_tasks.statistic import Statistic
-from ebm_tasks.subsystems import Subsystem
 
 if TYPE_CHECKING:
     from ebm_tasks.shots import Shots

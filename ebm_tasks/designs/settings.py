@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import chdtrc, pdtrc
 
-from ebm_tasks.balance import FALSE_ALARMS, basis_rates, is_balanced, shape_sums
-from ebm_tasks.design import Design
-from ebm_tasks.rows import axis_keys, blocks, numbered_rows, row_keys
+from ebm_tasks.designs.balance import FALSE_ALARMS, basis_rates, is_balanced, shape_sums
+from ebm_tasks.designs.design import Design
+from ebm_tasks.designs.rows import axis_keys, blocks, numbered_rows, row_keys
 
 _FEWEST_RANDOM = 30
 _MOST_UNEQUAL = 4

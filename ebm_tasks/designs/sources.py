@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ebm_tasks.designs.rows import axis_keys, blocks, numbered
 from ebm_tasks.errors import InputError
-from ebm_tasks.rows import axis_keys, blocks, numbered
 
 MAX_CELLS = 2_000_000_000
 """Shots times sites. Every task that learns holds the shots in memory, at a byte each."""

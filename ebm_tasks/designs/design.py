@@ -5,9 +5,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from ebm_tasks.designs.rows import numbered, row_keys
 from ebm_tasks.errors import InputError
 from ebm_tasks.record import Record
-from ebm_tasks.rows import numbered, row_keys
 
 Choice = Literal["auto", "independent", "random", "fixed"]
 BASIS_AXES = np.array([2, 0, 1])

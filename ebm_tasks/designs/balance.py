@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from ebm_tasks.rows import blocks
+from ebm_tasks.designs.rows import blocks
 
 FALSE_ALARMS = 1e-7
 _PAULI_SHAPES = np.array([[2, 0], [-1, 3**0.5], [-1, -(3**0.5)]], np.float32).repeat(2, 0) / 2

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ebm_tasks.designs.rows import numbered, row_keys
+from ebm_tasks.direct.fits import Fit, NotDeterminedError, PauliFit, RotatedFit
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
-from ebm_tasks.fits import Fit, NotDeterminedError, PauliFit, RotatedFit
-from ebm_tasks.rows import numbered, row_keys
 
 if TYPE_CHECKING:
     from ebm_tasks.shots import Shots

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from ebm_tasks import seeds
-from ebm_tasks.pair_table import FOLDS
+from ebm_tasks.designs.rows import row_keys
+from ebm_tasks.direct.pair_table import FOLDS
 from ebm_tasks.pauli import LETTERS, PairTable, name_of
-from ebm_tasks.rows import row_keys
 
 if TYPE_CHECKING:
     from ebm_tasks.shots import Shots

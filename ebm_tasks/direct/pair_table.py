@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ebm_tasks import seeds
-from ebm_tasks.fits import RotatedFit
+from ebm_tasks.direct.fits import RotatedFit
 from ebm_tasks.pauli import PairTable
 
 if TYPE_CHECKING:

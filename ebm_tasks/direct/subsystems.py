@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ebm_tasks import matching, shadows
+from ebm_tasks.direct import matching, shadows
 from ebm_tasks.errors import InputError
 
 if TYPE_CHECKING:

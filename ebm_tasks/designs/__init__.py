@@ -1,0 +1,1 @@
+"""How shots were taken: their settings, readout errors, and the forms that they come in."""

@@ -1,0 +1,1 @@
+"""Estimates straight from the shots, under every design of settings."""
