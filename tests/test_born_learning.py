@@ -73,6 +73,14 @@ def test_a_large_lattice_reports_its_truncation_and_survives_a_file(tmp_path):
     assert 1e-8 < facts["truncation_error"] < 0.1
 
 
+def test_a_large_torus_keeps_its_closing_bonds():
+    model = et.learn(et.simulate(ising("torus:5x5"), "computational", 5000), family="peps")
+    # The likelihood is greatest where each bond has the correlation of the shots.
+    for bond in "Z0 Z4", "Z2 Z22", "Z6 Z7":
+        row = model.row(bond)
+        assert row["model"] == pytest.approx(row["direct"], abs=1e-3)
+
+
 @pytest.mark.parametrize("family", ["ttn", "peps"])
 def test_error_bars_are_those_that_the_shots_leave(family):
     shots = et.simulate(ising("grid:3x3"), "computational", 20_000)
