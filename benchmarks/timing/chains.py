@@ -1,7 +1,8 @@
 """The MPS Born machine beside the plain way in quimb: one contraction or one sample at a time."""
 
-import time
-from collections.abc import Callable
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import quimb.tensor as qtn
@@ -13,26 +14,20 @@ from ebm_tasks.born.chain_machine import ChainMachine
 from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.povm import POVM
 from ebm_tasks.shots import Shots
+from timing.clocks import Rows, least
 
 BATCH, STEPS, DRAWS, PLAIN_DRAWS = 256, 50, 100_000, 50
 
 
-def seconds(work: Callable[[], object]) -> float:
-    work()
-    start = time.process_time()
-    work()
-    return time.process_time() - start
-
-
-def compare(n: int, bond: int) -> None:
+def compare(n: int, bond: int) -> dict[str, Any]:
     rng = np.random.default_rng(0)
     chain = Chain(chain_tensors.grown(chain_tensors.blank(n, 1), bond, 1, False, rng))
     machine = ChainMachine(chain, POVM.named("computational"), "cpu")
     shots = Shots(machine.draw(BATCH, rng, {}).T, machine.povm)
     trainer, schedule = Trainer(shots, "cpu", rng), Schedule(BATCH, np.full(STEPS, 0.01), 1)
     problem = chain, np.arange(BATCH), schedule, False, trainer.scorer.still
-    step = seconds(lambda: trainer.descend(*problem)) / STEPS
-    draw = seconds(lambda: machine.draw(DRAWS, rng, {})) / DRAWS
+    step = least(lambda: trainer.descend(*problem)) / STEPS
+    draw = least(lambda: machine.draw(DRAWS, rng, {})) / DRAWS
 
     first, *middle, last = chain.tensors[:, :, :, 0]
     arrays = [first[0], *middle, last[..., 0]]
@@ -48,16 +43,18 @@ def compare(n: int, bond: int) -> None:
 
     psi = qtn.MatrixProductState([array.astype(complex) for array in arrays], shape="lpr")
     psi.normalize()
-    slow_step = seconds(plain_step)
-    slow_draw = seconds(lambda: list(psi.sample(PLAIN_DRAWS, seed=0))) / PLAIN_DRAWS
-    print(
-        f"{n} sites, bond {bond}: a step of {BATCH} shots takes {1e3 * step:.2f} ms "
-        f"({slow_step / step:,.0f} times as fast as quimb), a draw {1e6 * draw:.2f} us "
-        f"({slow_draw / draw:,.0f} times)"
-    )
+    slow_step = least(plain_step, 1)
+    slow_draw = least(lambda: list(psi.sample(PLAIN_DRAWS, seed=0)), 1) / PLAIN_DRAWS
+    return {
+        "Sites": n,
+        "Bond": bond,
+        f"A step of {BATCH} shots, ms": 1e3 * step,
+        "Times quimb's speed": slow_step / step,
+        "A draw, microseconds": 1e6 * draw,
+        "Times quimb's sampler": slow_draw / draw,
+    }
 
 
-if __name__ == "__main__":
+def rows(scratch: Path, options: Namespace) -> Rows:
     torch.set_num_threads(1)
-    for size in (16, 8), (64, 16):
-        compare(*size)
+    yield from (compare(16, 8), compare(64, 16))

@@ -1,18 +1,19 @@
-"""The compiled kernels beside eager torch, on one thread: python benchmarks/kernels.py
-
-The net is the paper's: 49 labels in, three swish layers of 25, four energies out. Rates are the
-best of several timings, in CPU time.
+"""The paper's net (49 labels in, three swish layers of 25, four energies out) on one core, beside
+eager torch and large matrix products. Only the multiplications and additions that it needs count.
 """
 
-import time
-from collections.abc import Callable
+from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.net import Net, layers, weight_count
+from ebm_tasks.learning.descent import Trainer
+from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.shots import Shots
+from timing.clocks import Rows, least
 
 SITES, OUTCOMES, BATCH = 50, 4, 5000
 LABELS = np.linspace(-1, 1, OUTCOMES, dtype=np.float32)
@@ -25,22 +26,11 @@ NET = Net(
     born=np.empty((0, 0, 0), np.float32),
 )
 FLOPS_AN_UPDATE = 2 * int(NET.widths[:-1] @ NET.widths[1:])
+FLOPS_AN_EXAMPLE = 3 * FLOPS_AN_UPDATE - 2 * int(NET.widths[:2].prod())
+"""Forwards, the weights' gradient, and that of every layer's input but the first."""
 RNG = np.random.default_rng(0)
 WEIGHTS = RNG.normal(0, 0.2, (SITES, weight_count(NET))).astype(np.float32)
 ENGINE = engine_for(NET, "cpu")
-
-
-def rate(work: Callable[[], object], count: float) -> float:
-    """`count` things are done by each call."""
-    work()
-    best = 0.0
-    for _ in range(5):
-        started, calls = time.process_time(), 0
-        while (elapsed := time.process_time() - started) < 0.1:
-            work()
-            calls += 1
-        best = max(best, calls * count / elapsed)
-    return best
 
 
 class TorchGibbs:
@@ -79,46 +69,53 @@ def gibbs_rates(walkers: int) -> tuple[float, float]:
     ENGINE.sweep(WEIGHTS, state, uniforms)
     assert (peer.inputs.numpy() == LABELS[state]).mean() > 0.999
     return (
-        rate(lambda: ENGINE.sweep(WEIGHTS, state, RNG.random(state.shape, np.float32)), state.size),
-        rate(lambda: peer.sweep(RNG.random(state.shape, np.float32)), state.size),
+        state.size / least(lambda: ENGINE.sweep(WEIGHTS, state, RNG.random(state.shape, "f"))),
+        state.size / least(lambda: peer.sweep(RNG.random(state.shape, "f"))),
     )
 
 
 def training_rates() -> tuple[float, float]:
-    """Examples a second through the screening loss and its gradient: ours and torch's."""
-    shots = RNG.integers(OUTCOMES, size=(BATCH, SITES), dtype=np.uint8)
-    problem = np.array([[0]]), shots, np.ones(BATCH, np.float32), RNG.permutation(BATCH), True
+    """Examples a second by Interaction Screening and Adam: ours, with shuffling, and torch's."""
+    shots = RNG.integers(OUTCOMES, size=(20 * BATCH, SITES), dtype=np.uint8)
+    recipe = Recipe(objective="screening", optimiser="adam", batch=BATCH, epochs=1)
+    trainer = Trainer(NET, Shots(shots, "tetrahedral"), np.array([[0]]), recipe, "cpu")
+    rows = np.arange(len(shots))
     net = [torch.tensor(a, requires_grad=True) for pair in layers(NET, WEIGHTS[0]) for a in pair]
-    inputs = torch.tensor(LABELS[shots[:, 1:]].T.copy())
-    targets = torch.eye(OUTCOMES)[:, shots[:, 0].tolist()] - 1 / OUTCOMES
+    inputs, adam = torch.tensor(LABELS[shots[:BATCH, 1:]].T.copy()), torch.optim.Adam(net)
+    targets = torch.eye(OUTCOMES)[:, shots[:BATCH, 0].tolist()] - 1 / OUTCOMES
 
-    def peer() -> object:
+    def peer() -> None:
         units = inputs
         for depth, (matrix, bias) in enumerate(zip(net[::2], net[1::2], strict=True)):
             units = torch.nn.functional.silu(units) if depth else units
             units = torch.addmm(bias[:, None], matrix, units)
-        return torch.autograd.grad((-(units * targets).sum(0)).exp().sum(), net)
+        adam.zero_grad()
+        (-(units * targets).sum(0)).exp().mean().backward()
+        adam.step()
 
-    return rate(lambda: ENGINE.gradient(WEIGHTS[:1], *problem), BATCH), rate(peer, BATCH)
-
-
-def main() -> None:
-    square = RNG.random((1024, 1024), np.float32)
-    peak = rate(lambda: square @ square, 2 * 1024**3)
-    print(f"NumPy's product of large matrices: {peak / 1e9:.0f} GFLOP/s")
-    rates = {walkers: gibbs_rates(walkers) for walkers in (256, 512, 1024, 2048, 4096, 8192, 16384)}
-    for walkers, (ours, peer) in rates.items():
-        print(f"{walkers:6} walkers: {ours / 1e6:.1f} million updates/s, torch {peer / 1e6:.1f}")
-    ours, peer = rates[512][0], max(peer for _, peer in rates.values())
-    print(
-        f"Gibbs, at the default 512 walkers: {ours / peer:.2f} x torch at its best (the aim is "
-        f"2.5), and {ours * FLOPS_AN_UPDATE / peak:.0%} of the matrix-product rate"
-    )
-    ours, peer = training_rates()
-    print(f"Training: {ours / 1e6:.1f} million examples/s, torch {peer / 1e6:.1f}")
+    ours = least(lambda: trainer.descend(WEIGHTS[:1], rows, rows[:0], RNG))
+    return len(rows) / ours, BATCH / least(peer)
 
 
-if __name__ == "__main__":
+def rows(scratch: Path, options: Namespace) -> Rows:
     torch.set_num_threads(1)
-    with threadpool_limits(1):
-        main()
+    square = RNG.random((1024, 1024), np.float32)
+    products = {
+        name: 2 * 1024**3 / least(lambda matrix=matrix: matrix @ matrix)
+        for name, matrix in (("NumPy", square), ("torch", torch.tensor(square)))
+    }
+    for name, flops in products.items():
+        yield {"Product of 1024 x 1024 matrices": name, "GFLOP/s": flops / 1e9}
+    gibbs = {walkers: gibbs_rates(walkers) for walkers in (512, 1024, 2048, 4096, 8192, 16384)}
+    for name, ours, peer, flops in (
+        ("Gibbs updates", gibbs[512][0], max(peer for _, peer in gibbs.values()), FLOPS_AN_UPDATE),
+        ("Training examples", *training_rates(), FLOPS_AN_EXAMPLE),
+    ):
+        yield {
+            "Work": name,
+            "Million a second": ours / 1e6,
+            "Eager torch at its best": peer / 1e6,
+            "Ratio": ours / peer,
+            "GFLOP/s": ours * flops / 1e9,
+            **{f"Of {k}'s product": f"{ours * flops / v:.0%}" for k, v in products.items()},
+        }

@@ -1,6 +1,6 @@
 """The paper's Appendix F in Keras, on one thread, for all its epochs.
 
-`paper_recipe.py` runs this file. It needs only NumPy and TensorFlow, so it can live elsewhere.
+`recipe.py` runs this file. It needs only NumPy and TensorFlow, so it can live elsewhere.
 Usage: python keras_baseline.py LABELS.npy EPOCHS SPIN...    Prints one line of JSON a spin.
 """
 
