@@ -28,9 +28,11 @@ class Shots(Constructors):
         design = self.design
         if design.kind == "independent" or not design.is_uniform:
             return design.is_uniform
-        return design.kind == "random" and (
-            self.axes is not None or design.meets(weight, self.n_sites)
-        )
+        if design.kind != "random":
+            return False
+        if self.axes is not None:
+            return not design.suits_a_fit(weight)
+        return design.meets(weight, self.n_sites)
 
     @cached_property
     def duals(self) -> np.ndarray:

@@ -12,6 +12,7 @@ from ebm_tasks.record import Record
 Choice = Literal["auto", "independent", "random", "fixed"]
 BASIS_AXES = np.array([2, 0, 1])
 """Pauli outcomes are 2 * basis + bit, and these are the axes of the bases."""
+_MATCHES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +34,21 @@ class Design:
         return f"Settings: {len(counts):,} {how}, with {span} shots each."
 
     @property
+    def n_settings(self) -> int:
+        return 0 if self.labels is None else int(self.labels.max()) + 1
+
+    @property
     def allows_shadows(self) -> bool:
         """Whether shadows are unbiased, if need be with each basis weighted by its rate."""
         return self.is_uniform or self.rates is not None
 
     def meets(self, weight: int, n_sites: int) -> bool:
         """Whether many of the Pauli settings match a string, and few were drawn twice."""
-        count = 0 if self.labels is None else int(self.labels.max()) + 1
-        return 10 * 3**weight <= count <= 3**n_sites // 5
+        return _MATCHES * 3**weight <= self.n_settings <= 3**n_sites // 5
+
+    def suits_a_fit(self, weight: int) -> bool:
+        """Whether random unitaries are too few for sound shadows, yet outnumber the strings."""
+        return 2 * 3 ** max(weight, 2) <= self.n_settings < _MATCHES * 3**2
 
     def of_rows(self, rows: np.ndarray) -> "Design":
         if self.labels is None:

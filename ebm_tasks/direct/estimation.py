@@ -59,10 +59,9 @@ def _of_strings(shots: "Shots", terms: PauliSum) -> Estimate:
 
 def _suits_shadows(shots: "Shots", terms: PauliSum) -> bool:
     """Settings that look random on every pair of sites may have been chosen for longer strings."""
-    if not shots.has_settings or shots.axes is not None:
-        return shots.suits_shadows(2)
-    if not shots.suits_shadows(max(2, *map(len, terms))):
-        return False
+    is_suited = shots.suits_shadows(max(2, *map(len, terms)))
+    if not is_suited or not shots.has_settings or shots.axes is not None:
+        return is_suited
     strings = [string for string in terms if string]
     if not any(len(string) > 2 for string in strings):
         return True
@@ -82,9 +81,9 @@ def _matches(bases: dict[int, np.ndarray], string: PauliString) -> int:
 
 
 def _of_operator(shots: "Shots", operator: ChainOperator) -> Estimate:
-    design = shots.design
+    design, weight = shots.design, 2 if shots.axes is None else shots.n_sites
     # Where every setting has equally many shots, matching gives the shadows' value.
-    if not design.is_uniform or not (design.kind == "fixed" or shots.suits_shadows(2)):
+    if not design.is_uniform or not (design.kind == "fixed" or shots.suits_shadows(weight)):
         try:
             if strings := operator.strings():
                 return matching.expect(shots, *strings)

@@ -160,7 +160,7 @@ def _from_indicators(values: np.ndarray) -> sparse.csr_array:
 
 
 def _fitted(shots: "Shots") -> DirectTable:
-    """After unitaries that are not uniformly random: a fit for each site and each pair."""
+    """After unitaries that do not suit shadows: a fit for each site and each pair."""
     folds, sites = shots.folds(FOLDS, seeds.stream(0, "pair table")), range(shots.n_sites)
     parts = []
     for support in [*combinations(sites, 1), *combinations(sites, 2)]:
