@@ -183,3 +183,21 @@ def test_effects_from_a_file(tmp_path):
     np.save(tmp_path / "povm.npy", effects[:3])
     with pytest.raises(InputError, match=r"povm\.npy: The effects sum"):
         read_povm(tmp_path / "povm.npy")
+
+
+def test_shots_laid_out_like_their_grid(read):
+    bits = outcomes(sites=6, kinds=2)
+    spins = 1 - 2 * bits.reshape(-1, 2, 3)
+    assert (read(spins, "computational", lattice="grid:2x3").outcomes == bits).all()
+    with pytest.raises(InputError, match="--lattice of that shape"):
+        read(spins, "computational", lattice="grid:3x2")
+
+
+def test_counts_with_decimal_keys(read):
+    counts = '{"1": 1, "12": 2, "10": 1}'
+    shots = read(counts, "computational", lattice="chain:4", bit_order="left")
+    assert shots.outcomes.tolist() == [[0, 0, 0, 1], [1, 1, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0]]
+    with pytest.raises(InputError, match="how many sites"):
+        read(counts, "computational", bit_order="left")
+    with pytest.raises(InputError, match="in place of 3"):
+        read(counts, "computational", lattice="chain:3", bit_order="left")

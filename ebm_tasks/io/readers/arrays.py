@@ -57,6 +57,8 @@ def read(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -
     if hints.of_bases and len(shape) == 1 and shape[0] == hints.n_sites and _one_row(array):
         whole = array.whole()[None]
         return read(Stored(whole.shape, whole.dtype, lambda _: iter([whole])), name, hints)
+    if len(shape) == 3 and shape[1:] == hints.grid and shape[1] > 1:
+        return _pictures(array, name, hints, counts)
     if array.dtype.kind not in "biufSUOT" or not 1 <= len(shape) <= 3 or not math.prod(shape):
         raise InputError(f"expected outcomes as shots x sites, not {array.dtype} of shape {shape}.")
     if len(shape) == 1 and not is_text(array):
@@ -102,6 +104,15 @@ def read(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -
     sets = np.repeat(np.arange(shape[0], dtype=np.int32), shape[1]) if len(shape) == 3 else None
     source.has_three_axes = len(shape) == 3
     return replace(source, has_bit_strings=bool(length), transposed=flipped, sets=sets)
+
+
+def _pictures(array: Stored, name: str, hints: Hints, counts: Stored | None) -> Source:
+    """(shot, row, column), with each shot laid out like its grid."""
+    shape = (array.shape[0], math.prod(hints.grid))
+    flat = Stored(shape, array.dtype, lambda _: (s.reshape(len(s), -1) for s in array.slabs(0)))
+    source = read(flat, name, replace(hints, transposed=False), counts)
+    source.notes.append("each shot a grid, read row by row")
+    return source
 
 
 def _one_row(array: Stored) -> bool:

@@ -14,6 +14,7 @@ from ebm_tasks.io.readers.source import Hints, Source, fold
 from ebm_tasks.io.readers.streams import File
 
 MAX_BYTES = 2**28
+_NUMBER = re.compile(r"0|[1-9][0-9]{0,77}")
 
 
 def is_json(file: File, start: bytes) -> bool:
@@ -33,6 +34,8 @@ def read(file: File, hints: Hints) -> Source:
     stated = len(joined(settings[0])) if isinstance(settings[0], str) else len(settings[0] or ())
     stated = stated or sets[0].within.n_sites or hints.n_sites or 0
     strings = [row for row in rows[:: len(rows) // 5000 + 1] if isinstance(row, str)]
+    if decimal := bool(settings[0] or hints.n_outcomes == 2) and _are_decimal(strings):
+        strings = [hex(int(row)) for row in strings]
     n_sites, padded = string_length(strings, stated or None) if strings else (len(rows[0]), False)
     which = np.repeat(np.arange(len(sets)), [len(found.rows) for found in sets])
 
@@ -44,6 +47,7 @@ def read(file: File, hints: Hints) -> Source:
     try:
         for found in sets:
             for row, count in zip(found.rows, found.counts or ["1"] * len(found.rows), strict=True):
+                row = hex(int(str(row))) if decimal and _NUMBER.fullmatch(str(row)) else row
                 codes += _codes(row, alphabet, n_sites, padded)
                 counts.append(count if type(count) is int and 0 <= count < 2**40 else _count(count))
     except ValueError as reason:
@@ -55,7 +59,7 @@ def read(file: File, hints: Hints) -> Source:
     note = "JSON counts" if counted else "JSON shots"
     note += " by setting" if settings[0] else f" in {len(sets):,} sets" * (len(sets) > 1)
     forms = {"strings" if isinstance(row, str) else "columns" for row in rows + settings if row}
-    notes = [note, *["leading zeros restored"] * padded]
+    notes = [note, *["outcomes as decimal numbers"] * decimal, *["leading zeros restored"] * padded]
     is_table = forms == {"columns"} and not (settings[0] or counted)
     if is_table and hints.is_transposed(*table.shape):
         flipped = iter([(table.T, None)])
@@ -71,6 +75,12 @@ def read(file: File, hints: Hints) -> Source:
         folded=bool(settings[0]),
         sets=which if all(found.keys for found in sets) else None,
     )
+
+
+def _are_decimal(keys: list[str]) -> bool:
+    """Whether bits are packed into whole numbers, as in Cirq's histograms."""
+    has_other_digits = bool(set("".join(keys)) - set("01"))
+    return has_other_digits and len(set(map(len, keys))) > 1 and all(map(_NUMBER.fullmatch, keys))
 
 
 def _load(file: File) -> Any:

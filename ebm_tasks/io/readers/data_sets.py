@@ -55,8 +55,9 @@ def gather(
             table.take_unitaries(np.concatenate(unitaries))
         if first.has_three_axes and not (table.folded or table.unitaries is not None):
             raise InputError(
-                "an array with three axes is (setting, shot, site), and needs --bases. Save "
-                "PennyLane's shadow as numpy.savez(file, bits=bits, recipes=recipes)."
+                "an array with three axes is (setting, shot, site), and needs --bases; or (shot, "
+                "row, column), and needs a --lattice of that shape. Save PennyLane's shadow as "
+                "numpy.savez(file, bits=bits, recipes=recipes)."
             )
         if first.forms == {"columns"} and not (
             hints.counts or hints.n_sites or "count" in table.per_row
@@ -81,9 +82,11 @@ def _order(
     if order == "right" and (len(forms) > 1 or "names" in forms):
         raise InputError(
             "--bit-order right reverses outcomes and bases alike. It cannot serve where a header "
-            "names the sites, or where only some of them are written as strings."
+            "names the sites, or where only one of the two is written as strings. Write both as "
+            "strings, such as 011 and XZY, with site 0 at the same end."
         )
-    return [f"site 0 at the {order}"] if order else []
+    has_bases = bases or any(source.folded or source.bases for _, source in files)
+    return [f"site 0 at the {order}" + " of outcomes and bases" * bool(has_bases)] if order else []
 
 
 def expanded(table: Gathered, order: str | None) -> tuple[np.ndarray, dict[str, Any]]:

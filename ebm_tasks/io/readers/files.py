@@ -57,7 +57,8 @@ def read_shots(
     if order not in (None, "left", "right"):
         raise InputError(f"--bit-order is left or right, where site 0 stands; not {bit_order!r}.")
     column = None if counts is None else str(counts)
-    hints = Hints(len(measured), _stated_size(lattice), transposed, column, array, letters)
+    size, grid = _stated_size(lattice)
+    hints = Hints(len(measured), size, transposed, column, array, letters, grid=grid)
     with blamed(paths[0]):
         record = effects.own_store(paths[0]) if len(paths) == 1 else None
     if record is None:
@@ -94,10 +95,11 @@ def _paths(given: Paths) -> list[Path]:
     return paths
 
 
-def _stated_size(lattice: Lattice | str) -> int | None:
+def _stated_size(lattice: Lattice | str) -> tuple[int | None, tuple[int, ...]]:
     with suppress(InputError):
-        return (Lattice.parse(lattice) if isinstance(lattice, str) else lattice).n_sites
-    return None
+        stated = Lattice.parse(lattice) if isinstance(lattice, str) else lattice
+        return stated.n_sites, stated.shape
+    return None, ()
 
 
 def _readout(given: Any, n_sites: int, order: str | None, drop_lost: bool) -> Any:

@@ -26,6 +26,8 @@ class Hints:
     basis_labels: Sequence[str] = ()
     of_bases: bool = False
     """Whether this is the second file, which holds the bases."""
+    grid: tuple[int, ...] = ()
+    """The lattice's shape, where it was given with one."""
 
     @property
     def bases(self) -> Alphabet:
