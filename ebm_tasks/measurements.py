@@ -48,7 +48,7 @@ class Measurements:
             )
         if readout is not None:
             self.povm = self.povm.with_readout(readout)
-        self.outcomes = sources.checked(np.asarray(outcomes), len(self.povm) if axes is None else 2)
+        self.outcomes = sources.checked(outcomes, len(self.povm) if axes is None else 2)
         self.axes, self.frames = axes, frames
         self.povm.confusion(self.n_sites)  # refuses the errors of another number of sites
         self._settings = settings if isinstance(settings, Design) else check_choice(settings)

@@ -25,6 +25,11 @@ def resolve(asked: Any, n_sites: int, povm: POVM, hamiltonian: PauliSum | None =
     if isinstance(asked, ChainOperator | Statistic):
         return asked
     if not isinstance(asked, str | Mapping):
+        if not hasattr(asked, "tensors"):
+            raise InputError(
+                "An observable is a text such as '0.5 X0 - Z0 Z1', a dictionary of such strings' "
+                f"weights, or a quimb MPO; not a {type(asked).__name__}."
+            )
         return operators.from_quimb(asked, n_sites, povm)
     if isinstance(asked, str) and (target := fidelity_target(asked)):
         return projector(target, n_sites, povm)

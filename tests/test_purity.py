@@ -68,7 +68,7 @@ def test_texts_and_exact_values():
         ("pauli", "purity 0 a", "sites such as"),
         ("pauli", "purity 0-99999999999", "sites are 0 to 3"),
         ("pauli", "renyi2 1 1", "twice"),
-        ("computational", "purity 0", "do not determine X"),
+        ("computational", "purity 0", "do not determine a purity"),
     ],
 )
 def test_bad_subsystems(povm, text, message):

@@ -46,6 +46,7 @@ DESIGNS = {
     "repeated": ("random", lambda rng: (rng.choice(XYZ, (120, 6)), 20)),
     "haar": ("independent", lambda rng: (haar(rng, 1500, 3), 1)),
     "repeated haar": ("random", lambda rng: (haar(rng, 100, 3), 20)),
+    "few haar": ("random", lambda rng: (haar(rng, 40, 3), 50)),
     "cliffords": ("independent", lambda rng: (unitaries_of(rng.choice(XYZ, (1500, 3))), 1)),
     "tilted": ("independent", lambda rng: (tilted(rng, 1500, 3), 1)),
     "few rotations": ("fixed", lambda rng: (unitaries_of(all_bases(3)) @ haar(rng, 3), 50)),
@@ -112,6 +113,20 @@ def test_an_mpo_is_its_sum_of_strings(name):
     found, expected = shots.expect(qtn.MPO_ham_heis(shots.n_sites)), shots.expect(" + ".join(terms))
     assert_allclose(found.value, expected.value, atol=1e-6)
     assert_allclose(found.error, expected.error, rtol=1e-4)
+
+
+def test_few_random_unitaries_are_as_good_as_their_shots():
+    psi, make = measured("few haar", np.random.default_rng(5))
+    found = make().expect("X0 Y1")
+    assert found.error < 1.5 * 3 / np.sqrt(2000)  # 3 is the size of a two-site shadow
+    assert abs(found.value - expectation(psi, "XYI")) < 3 * found.error
+
+
+def test_ragged_shots_and_bit_strings_are_refused():
+    with pytest.raises(InputError, match="number of sites"):
+        et.Shots([[0, 1], [1]], "computational")
+    with pytest.raises(InputError, match="bit_order"):
+        et.Shots.from_bases(["01", "11"], ["XZ", "ZZ"])
 
 
 def test_folds_follow_the_design():

@@ -19,7 +19,11 @@ def check_size(n_shots: int, n_sites: int) -> None:
         )
 
 
-def checked(outcomes: np.ndarray, n_outcomes: int) -> np.ndarray:
+def checked(given: Any, n_outcomes: int) -> np.ndarray:
+    try:
+        outcomes = np.asarray(given)
+    except ValueError:
+        raise InputError("The shots differ in their number of sites.") from None
     if outcomes.ndim != 2 or len(outcomes) < 2 or not outcomes.size:
         raise InputError(f"Expected at least two shots, as shots x sites; got {outcomes.shape}.")
     check_size(*outcomes.shape)
@@ -114,6 +118,11 @@ def _by_setting(bits: Any, n_rows: int, n_sites: int, what: str) -> tuple[np.nda
     except (TypeError, ValueError, KeyError):
         raise InputError("Bits are a table of shots x sites, or one table a setting.") from None
     for part in parts:
+        if part.dtype.kind in "US":
+            raise InputError(
+                "Bits are numbers, not texts. Bit strings need their order: pass counts to "
+                "Shots.from_qiskit, or a file to read_shots with `bit_order`."
+            )
         if part.shape[1:] != (n_sites,):
             raise InputError(
                 f"The {what} are of {n_sites} sites, so the bits must be shots x {n_sites}, "

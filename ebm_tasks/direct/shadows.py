@@ -61,7 +61,11 @@ def check_subsystem(sites: Sequence[int], n_sites: int, povm: POVM, most: int = 
     most = most or int(np.log(MAX_REDUCED_CELLS + 1) / np.log(max(len(povm), 4)))
     if not 1 <= len(sites) <= most:
         raise InputError(f"A subsystem covers 1 to {most} sites, not {len(sites)}.")
-    povm.require_visible(((sites[0], axis),) for axis in range(3))
+    if len(povm.visible_axes) < 3:
+        raise InputError(
+            f"Shots of the {povm.name} POVM do not determine a purity or a reduced state, which "
+            "need X, Y and Z."
+        )
 
 
 def histogram(by_site: np.ndarray, n_outcomes: int, weights: np.ndarray) -> np.ndarray:

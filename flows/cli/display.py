@@ -93,7 +93,8 @@ def run_results(run: "RunFolder") -> None:
 def sweep_results(sweep: "SweepFolder") -> None:
     from ebm_tasks.sweeps import results
 
-    rows, tracked = results.rows(sweep), results.tracked(sweep)
+    rows = results.rows(sweep)
+    tracked = [n for n in results.tracked(sweep) if any(row[n] is not None for row in rows)]
     names = list(sweep.plan.points[0].parameters)
     verdicts = {True: "passed", False: "failed", None: ""}
     lines = [
@@ -122,6 +123,8 @@ def saved(shots: "Shots", path: Path) -> None:
     )
     if shots.groups is not None and path.suffix.lower() in (".csv", ".npy"):
         say("One walker's draws are correlated; only .npz and .zarr files record which they are.")
+    if povm.readout and path.suffix.lower() in (".csv", ".npy"):
+        say("These shots hold readout errors. Give --readout again, or write .npz or .zarr.")
     say(f"Wrote {shots.n_measured:,} shots of {shots.n_sites} sites. To learn from them:")
     say(f"  {shlex.join(command)}")
 
