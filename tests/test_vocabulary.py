@@ -65,7 +65,7 @@ def test_what_a_povm_cannot_see_is_refused():
     for question in ("X0", "Z0 Y1", "Z0 + X1"):
         with pytest.raises(et.InputError, match=r"do not determine [XY], only Z"):
             z_shots.expect(question)
-    with pytest.raises(et.InputError, match="do not determine X"):
+    with pytest.raises(et.InputError, match="need X, Y and Z"):
         z_shots.reduced_state([0])
     flat = et.POVM(et.POVM.named("pauli").effects[:4] * 1.5)
     rho = dense_truth.gibbs(dense_truth.random_terms(2, 1, 0), 2, 0.5)
