@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 import ebm_tasks as et
+from ebm_tasks.kernels import monomials, parities
 from ebm_tasks.report import words
 
 PLANTED = {(0,): 0.3, (0, 1): -0.4, (2, 3): 0.5, (0, 2, 4): 0.35, (1, 3, 5): -0.25}
@@ -191,3 +192,26 @@ def test_a_fit_that_stops_early_says_so(keys):
     with pytest.warns(RuntimeWarning, match="did not converge"):
         model = fit(planted(PLANTED, 6, 1000), iterations=1, **keys)
     assert "did not converge" in " ".join(words.warnings(model.diagnostics))
+
+
+@pytest.mark.parametrize("flips", [0, 2])
+def test_a_frozen_spin_does_not_spoil_its_neighbours(flips):
+    bits = planted({(0,): 0.8, (0, 1): -0.4, (1, 2): 0.5}, 3, 3000).outcomes
+    frozen = np.isin(np.arange(len(bits)), [5, 2990][:flips])
+    shots = et.Shots(np.column_stack([bits, frozen]), "computational")
+    model = fit(shots)
+    seen = np.bincount(shots.outcomes @ [8, 4, 2, 1], minlength=16) / len(shots)
+    assert np.abs(model.probabilities().ravel() - seen).sum() / 2 < 0.015
+    assert (column(model, "error")[0, 3] == math.inf) == (not flips)
+
+
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(1, 5000), st.integers(0, 99))
+def test_parities_are_the_monomials_of_spins(count, seed):
+    rng, basis = np.random.default_rng(seed), np.array([[1.0, -1.0]])
+    state = rng.integers(2, size=(6, count), dtype=np.uint8)
+    factors = np.array([[-1, -1, -1], [4, -1, -1], [0, 5, -1], [1, 2, 3]])
+    for name, size in ("fields", len(factors)), ("moments", count):
+        given = basis, factors, state, rng.normal(size=(1, size))
+        found, expected = (getattr(module, name)(*given) for module in (parities, monomials))
+        np.testing.assert_allclose(found, expected, atol=1e-10)

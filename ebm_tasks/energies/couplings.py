@@ -28,8 +28,17 @@ def pooled(
     ]
     ends = np.cumsum([spin["coefficients"].size for spin in spins])[:-1]
     averaged = [part.reshape(len(part), len(basis), -1) for part in np.split(values, ends, 1)]
+    for spin, part in zip(spins, [] if any_sites else averaged, strict=False):
+        # Next to a polarised spin, a changed coupling acts as a field, which must make up for it.
+        part[..., 0] -= np.tensordot(part - with_pulls(spin), spin["response"], ((1, 2), (1, 2)))
+    values = np.hstack([part.reshape(len(part), -1) for part in averaged])
     distinct, first = np.unique(variables, axis=0, return_index=True)
-    return _terms(distinct, values[:, first], basis), averaged
+    terms = _terms(distinct, values[:, first], basis)
+    sites, frozen = terms["term_sites"], [i for i, s in enumerate(spins) if s.attrs["frozen"]]
+    terms["term_error"][np.isin(sites, frozen).any(axis=1) & (sites[:, 1:] >= 0).any(axis=1)] = (
+        np.inf
+    )
+    return terms, averaged
 
 
 def with_pulls(spin: Record) -> np.ndarray:

@@ -11,6 +11,7 @@ import scipy.special
 from ebm_tasks.kernels.vector_math import kernel
 
 _NEWTON_TOLERANCE, _ENTROPIC_TOLERANCE = 1e-9, 1e-5
+_QUICK, _NEAR = 0.15, 0.15
 
 
 class Loss(Protocol):
@@ -23,6 +24,8 @@ class Loss(Protocol):
 @dataclass(frozen=True)
 class Solution:
     point: np.ndarray
+    hessian: np.ndarray
+    """Near the point."""
     losses: list[float]
     converged: bool
     residual: float
@@ -30,18 +33,33 @@ class Solution:
 
 
 def newton(
-    loss: Loss, penalties: np.ndarray, radius: float | None, iterations: int, accuracy: float
+    loss: Loss,
+    start: np.ndarray,
+    penalties: np.ndarray,
+    radius: float | None,
+    iterations: int,
+    accuracy: float,
 ) -> Solution:
-    """Proximal Newton steps from zero, until one is shorter than `accuracy`."""
-    point, losses = np.zeros(len(penalties)), []
+    """Proximal Newton steps, until one is shorter than `accuracy`.
+
+    A Hessian costs several gradients, so it is kept while it makes the steps shrink quickly.
+    """
+    point, losses, residual = start, [], 0.0
     value, gradient = loss.value_and_gradient(point)
-    accuracy = max(accuracy, _NEWTON_TOLERANCE)
+    accuracy, hessian = max(accuracy, _NEWTON_TOLERANCE), loss.curvature()
+
+    def proposed() -> tuple[np.ndarray, float]:
+        step = _model_minimum(hessian, gradient, point, penalties, radius) - point
+        return step, math.sqrt(max(step @ hessian @ step, 0))
+
     for _ in range(iterations):
         losses.append(value)
-        hessian = loss.curvature()
-        step = _model_minimum(hessian, gradient, point, penalties, radius) - point
-        if (residual := math.sqrt(max(step @ hessian @ step, 0))) < accuracy:
-            return Solution(point + step, losses, True, residual)
+        before, (step, residual) = residual, proposed()
+        if before and (residual > _QUICK * before or before > _NEAR):
+            hessian = loss.curvature()
+            step, residual = proposed()
+        if residual < accuracy:
+            return Solution(point + step, hessian, losses, True, residual)
         ceiling = value + penalties @ np.abs(point) + 1e-14
         for length in 0.5 ** np.arange(50):
             trial = point + length * step
@@ -49,7 +67,7 @@ def newton(
             if value + penalties @ np.abs(trial) <= ceiling - 0.1 * length * residual**2:
                 break
         point = trial
-    return Solution(point, losses, False, residual)
+    return Solution(point, hessian, losses, False, residual)
 
 
 def _model_minimum(
@@ -121,4 +139,4 @@ def entropic(loss: Loss, size: int, radius: float, iterations: int) -> Solution:
         if trial_value <= value:
             logits, point, value, gradient = moved, trial, trial_value, trial_gradient
         rate *= 1.2 if logits is moved else 0.5
-    return Solution(point, losses, bool(gap < _ENTROPIC_TOLERANCE), float(gap))
+    return Solution(point, loss.curvature(), losses, bool(gap < _ENTROPIC_TOLERANCE), float(gap))

@@ -1,24 +1,25 @@
 """Both objectives for one spin's polynomial, which are convex in its coefficients."""
 
 from collections.abc import Iterator
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 
-from ebm_tasks.kernels import monomials
+from ebm_tasks.kernels import monomials, parities
 from ebm_tasks.symmetry import Move
 
 _PRIOR_PRECISION = 0.1
 """Of a Gaussian prior on each coefficient. Where an outcome never occurs, it keeps a minimum."""
 _LEAST_RIDGE = 1e-12
-_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT, _GROWTH = 16_384, 50, 1.5
-_SHOTS_AT_A_TIME, _CELLS_AT_A_TIME = 2**15, 2**19
+_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT, _GROWTH = 16_384, 100, 2
+_SHOTS_AT_A_TIME, _CELLS_AT_A_TIME = 2**15, 2**16
 
 
 class PolynomialLoss:
     """The mean loss of `site` over (site, shot) `state` and its images under `moves`.
 
-    A point is the (component, monomial) coefficients, flattened. `weights` sum to one.
+    A point is the (component, monomial) coefficients, flattened.
     """
 
     def __init__(
@@ -33,7 +34,9 @@ class PolynomialLoss:
         n_shots: float,
     ) -> None:
         self.basis, self.factors, self.site, self.screening = basis, factors, site, screening
-        self.state, self.weights, self.moves = state, weights / len(moves), moves
+        self.state, self.moves = state, moves
+        self.weights = np.divide(weights, weights.sum(dtype=float) * len(moves), dtype=float)
+        self._kernels: Any = parities if basis.shape[1] == 2 else monomials
         self.ridge = max(_PRIOR_PRECISION / n_shots, _LEAST_RIDGE)
         self.point = np.zeros(len(basis) * len(factors))
         self._sample = max(_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT * len(self.point)) / len(moves)
@@ -48,7 +51,7 @@ class PolynomialLoss:
     def _local(self, state: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each shot's loss, and its first and second derivatives along the fields."""
         coefficients = self.point.reshape(len(self.basis), -1)
-        fields = monomials.fields(self.basis, self.factors, state, coefficients)
+        fields = self._kernels.fields(self.basis, self.factors, state, coefficients)
         seen = self.basis.take(state[self.site], axis=1)
         own = np.einsum("cw,cw->w", fields, seen)
         if self.screening:
@@ -83,7 +86,7 @@ class PolynomialLoss:
             for state in self._images(self.state[:, part]):
                 losses, slopes, bends = self._local(state)
                 value += losses @ weights
-                gradient += monomials.moments(
+                gradient += self._kernels.moments(
                     self.basis, self.factors, state, slopes * weights
                 ).flat
                 self._bends[part] += np.abs(bends.trace()) * weights
@@ -108,8 +111,11 @@ class PolynomialLoss:
             for state in self._images(self.state.take(rows[part], axis=1)):
                 values = monomials.table(self.basis, self.factors, state)
                 bends = self._local(state)[2] * weights[part]
-                for c, d in combinations_with_replacement(range(n_components), 2):
+                for c, d in combinations(range(n_components), 2):
                     blocks[c, :, d] += (values * bends[c, d]) @ values.T
+                for c in range(n_components):  # BLAS squares a matrix in half the time
+                    scaled = values * np.sqrt(bends[c, c].clip(0))
+                    blocks[c, :, c] += scaled @ scaled.T
         for c, d in combinations(range(n_components), 2):
             blocks[d, :, c] = blocks[c, :, d]
         hessian = blocks.reshape(size, size)
