@@ -69,7 +69,8 @@ class Trainer:
     ) -> Descent:
         """Train on `rows`, and keep the last epoch that `held_out` rows do not clearly reject.
 
-        No fit depends on which others run beside it.
+        Without them, a fit that may stop early keeps its best epoch, since it often stops on a
+        spike. No fit depends on which others run beside it.
         """
         kept, running = start.copy(), np.ones(len(start), bool)
         kept_losses = np.zeros((len(start), len(held_out)), np.float32)
@@ -85,6 +86,8 @@ class Trainer:
                 keep &= ~clearly_positive(losses - best, _WORSE_BY)
                 kept_losses[keep] = losses[keep]
                 best = np.where((losses - best).sum(axis=1, keepdims=True) < 0, losses, best)
+            elif curves and self.recipe.min_delta is not None:
+                keep &= training_loss < np.fmin.reduce(np.array(curves)[..., 0])
             kept[keep] = weights[keep]
             curves.append(np.where(running, [training_loss, held_out_loss], np.nan).T)
             running &= ~self._stalled(np.array(curves)[..., 0].T)

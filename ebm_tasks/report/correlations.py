@@ -31,7 +31,9 @@ class Correlations:
         numbers = table.drop(columns="observable").astype(float)
         self.columns = {name: column.to_numpy() for name, column in numbers.items()}
         self.sources = [s for s in COLOURS if np.isfinite(self.columns[s]).any()]
-        self._moments = {source: self._matrix(self.columns[source]) for source in self.sources}
+        self._moments = {
+            name: self._matrix(self.columns[name]) for name in (*self.sources, "direct_error")
+        }
 
     def _matrix(self, values: np.ndarray) -> np.ndarray:
         moments = np.full((self.rows.identity + 1,) * 2, np.nan)
@@ -63,15 +65,20 @@ class Correlations:
             label(column[0], f"⟨{LETTERS[axis]}⟩", "site")
             for source in self.sources:
                 _curve(column[0], sites, self.singles(source, axis), source)
+            values, errors = (self.singles(name, axis) for name in ("direct", "direct_error"))
+            column[0].vlines(sites, values - errors, values + errors, COLOURS["direct"], lw=0.8)
             if len(distances):
                 unit = "distance in bonds" if by_bonds else "difference of the site numbers"
                 label(column[1], f"⟨{LETTERS[axis] * 2}⟩", unit)
                 for source in self.sources:
-                    means = [self.pairs(source, axis)[apart == d].mean() for d in distances]
-                    _curve(column[1], distances, np.array(means), source)
+                    means = (
+                        pd.Series(self.pairs(source, axis).ravel()).groupby(apart.ravel()).mean()
+                    )
+                    _curve(column[1], distances, means[distances].to_numpy(), source)
         legend(grid[-1, 0])
         caption = (
-            "Each site's mean, and two-site correlations averaged over pairs equally far apart."
+            "Each site's mean, with the direct estimate's error, and two-site correlations "
+            "averaged over the measured pairs that are equally far apart."
         )
         return Picture.of(figure, "Profiles", caption)
 

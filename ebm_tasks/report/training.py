@@ -22,7 +22,10 @@ def learning_curves(model: Record) -> list[Picture]:
     figure, (row,) = panels(1, len(fits), (4.2, 2.4))
     for axes, name in zip(row, fits, strict=True):
         _losses(axes, model[name].reshape(-1, *model[name].shape[-2:]))
-        label(axes, _FITS[name], "epoch", "loss")
+        if "chain" in model.arrays:
+            label(axes, "Growth of the chain", "stage", "loss")
+        else:
+            label(axes, _FITS[name], "epoch", "loss")
     caption = "A held-out loss that rises while the training loss falls is overfitting."
     return [Picture.of(figure, "Learning curves", caption)]
 
