@@ -95,7 +95,8 @@ class Thermodynamic(Statistic):
         value, slopes = self.from_moments(*powers @ shots.mass / len(shots))
         # The error is at least what one more shot would do that differs in one spin.
         near = self.powers(1 - 2 * np.eye(2, shots.n_sites, -1))
-        return Estimate(float(value), shots.mean(slopes @ powers, np.ptp(slopes @ near)).error)
+        deviations = slopes @ (powers - powers.mean(axis=1, keepdims=True))
+        return Estimate(float(value), shots.mean(deviations, np.ptp(slopes @ near)).error)
 
     def exact(self, state: states.State) -> float | None:
         if isinstance(state, states.IsingState):

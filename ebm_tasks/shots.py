@@ -74,7 +74,7 @@ class Shots(Constructors):
             deviations -= (np.bincount(strata, deviations) / sizes)[strata]
             means = len(sizes)
         spread = math.sqrt(deviations @ deviations * units / (units - means))
-        return Estimate(mean, float(max(spread, bound) / self.n_measured))
+        return Estimate(mean, float(max(spread, shadows.reach(bound, mean)) / self.n_measured))
 
     def direct(self, quantity: observables.Quantity) -> Estimate:
         return estimation.estimate(self, quantity)

@@ -122,6 +122,18 @@ def test_few_random_unitaries_are_as_good_as_their_shots():
     assert abs(found.value - expectation(psi, "XYI")) < 3 * found.error
 
 
+def test_shots_that_all_agree_allow_for_one_that_does_not():
+    bits = np.zeros((20, 2), int)
+    for shots in et.Shots(bits, "computational"), et.Shots.from_bases(bits, ["ZZ"]):
+        assert shots.expect("Z0 Z1").error == pytest.approx(2 / 20)
+        assert np.nanmin(shots.pair_table().errors) == pytest.approx(2 / 20)
+
+
+def test_a_file_sorted_by_its_bits_shows_no_drift():
+    shots = measured("independent", np.random.default_rng(6))[1]
+    assert shots(np.lexsort(shots().outcomes.T & 1)).drift() is None
+
+
 def test_ragged_shots_and_bit_strings_are_refused():
     with pytest.raises(InputError, match="number of sites"):
         et.Shots([[0, 1], [1]], "computational")

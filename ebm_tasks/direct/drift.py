@@ -83,7 +83,9 @@ def is_sorted(shots: "Shots") -> bool:
         first = labels.argsort(kind="stable")[:size]
         table, strata = shots.outcomes[first], labels[first].astype("u8")
     table = np.asfortranarray(table)
-    columns = [*table.T, *(table.T >> 1 if shots.has_settings and labels is None else ())]
+    columns = [*table.T]
+    if shots.has_settings and labels is None:
+        columns += [*table.T >> 1, *table.T & 1]  # sorted by basis, or by bit
     shuffle = (strata + rng.random(size)).argsort()
 
     def is_grouped(keys: np.ndarray, share: float) -> bool:

@@ -72,6 +72,11 @@ class Fit(ABC):
         """Of each cell: whether it has one shot, which no other can stand in for."""
         return self.leverage > 1 - 1e-6
 
+    @property
+    def reach(self) -> np.ndarray:
+        """Of each cell: how far one more shot could lie from its fitted value."""
+        return shadows.reach(self.bound, self.fitted)
+
     def residuals(self) -> np.ndarray:
         """Of each shot, scaled to its own variance. Where that is unknown, to its largest."""
         scales = np.where(self.is_alone, 1, 1 - self.leverage) ** -0.5

@@ -44,7 +44,7 @@ def expect(shots: "Shots", letters: np.ndarray, factors: np.ndarray) -> Estimate
         weights = found.weights(letters[rows][:, sites] - 1, factors[rows])
         value += weights @ found.totals
         shares += weights[found.cells] * found.residuals()
-        floor = max(floor, np.abs(weights).max() * found.bound)
+        floor = max(floor, (np.abs(weights) * found.reach).max())
     return Estimate(float(value), max(float(np.linalg.norm(shares)), float(floor)))
 
 

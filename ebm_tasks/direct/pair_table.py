@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ebm_tasks import seeds
+from ebm_tasks.direct import shadows
 from ebm_tasks.direct.fits import RotatedFit
 from ebm_tasks.pauli import PairTable
 
@@ -128,7 +129,8 @@ def _summed(shots: "Shots", table: PairTable) -> tuple[DirectTable, _Sums]:
     largest = np.append(np.abs(sums.duals).max(axis=1), 1)
     spread = np.sqrt(squares.clip(0) * count / np.maximum(count - 1, 1))
     measured = counts * (shots.n_measured / len(shots))
-    errors = np.maximum(spread, largest[table.first] * largest[table.second]) / measured
+    reach = shadows.reach(largest[table.first] * largest[table.second], values)
+    errors = np.maximum(spread, reach) / measured
     return DirectTable(values, errors, (totals - sizes * values) / measured), sums
 
 
@@ -167,7 +169,7 @@ def _fitted(shots: "Shots") -> DirectTable:
         fit = RotatedFit(shots, support)
         weights, residuals = fit.each_weights, fit.residuals()
         errors = np.sqrt(np.bincount(fit.cells, residuals**2) @ weights**2)
-        errors = np.maximum(errors, fit.bound * np.abs(weights).max(axis=0))
+        errors = np.maximum(errors, (np.abs(weights).T * fit.reach).max(axis=1))
         shares = sparse.coo_array((residuals, (folds, fit.cells)), (FOLDS, len(weights)))
         parts.append((fit.totals @ weights, errors, shares @ weights))
     return DirectTable(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))

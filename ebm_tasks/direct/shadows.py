@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,11 @@ def pair_sums(outcomes: np.ndarray, values: np.ndarray, mass: np.ndarray) -> np.
         sums[-1] += np.append(root @ block, root @ root)
     sums[:-1, -1] = sums[-1, :-1]
     return sums
+
+
+def reach(bound: Any, mean: Any) -> Any:
+    """How far one more value of this size could lie from the mean."""
+    return bound + np.minimum(np.abs(mean), bound)
 
 
 def check_subsystem(sites: Sequence[int], n_sites: int, povm: POVM, most: int = 0) -> None:
