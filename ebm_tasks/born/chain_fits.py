@@ -65,9 +65,9 @@ def searched(
         reached = max(other.shape.bond for other in search.below(fit.shape))
         search.climb([[shape for shape in ladder if shape.bond > reached]], whole=True)
         fit = max(search.below(fit.shape), key=lambda other: other.shape.bond)
-    if moves.count > 1 and not spec.symmetries and not fit.polished:
+    if moves.count > 1 and not spec.symmetries:
         moved = search.annealed(fit.shape, fit.chain, fit, moves)
-        fit = fit if fit.beats(moved, 0.5) else moved
+        fit = fit if fit.beats(moved) else moved
     rows, moves = split(shots, seed)[0], moves if fit.symmetric else still
     if trainer.count(rows) > search.visits and not fit.polished:
         affordable = _LONGEST / 2 / fit.shape.seconds_a_shot(trainer.scorer)
