@@ -19,7 +19,7 @@ check, combine, refit, load = nets.check, nets.combine, nets.refit, nets.load
 def fit_shared(shots: Shots, spec: NeuralSpec, seed: int, device: str, candidate: str) -> Record:
     """The nets' wiring and, under translation, the one net."""
     n, recipe = shots.n_sites, _RECIPE.overridden_by(spec)
-    labels = np.tile(np.linspace(-1, 1, len(shots.povm)), (n, 1, 1))
+    labels = np.tile(np.arange(1, q + 1) if (q := len(shots.povm)) > 2 else [-1, 1], (n, 1, 1))
     embedding = labels if spec.encoding == "label" else nets.centred_directions(shots)
     in_turn = (np.arange(n)[:, None] + np.arange(n)) % n
     sites = in_turn if spec.fits_each_spin else np.array(symmetry.translations(shots.lattice))

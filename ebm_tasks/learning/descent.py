@@ -84,6 +84,8 @@ class Trainer:
                 held_out_loss = losses.mean(axis=1, dtype=float)
                 best = losses if best is None else best
                 keep &= ~clearly_positive(losses - best, _WORSE_BY)
+                # One huge loss is only one standard error, however huge.
+                keep &= held_out_loss <= 2 * best.mean(axis=1)
                 kept_losses[keep] = losses[keep]
                 best = np.where((losses - best).sum(axis=1, keepdims=True) < 0, losses, best)
             elif curves and self.recipe.min_delta is not None:
