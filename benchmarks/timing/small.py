@@ -12,7 +12,7 @@ SCRIPT = "import ebm_tasks as et; et.learn(et.simulate({}, shots={})).expect('Z0
 
 def rows(scratch: Path, options: Namespace) -> Rows:
     for n_sites, n_shots in options.sizes or ((5, 10_000),):
-        settings = f"state.lattice=chain:{n_sites}", f"measure.shots={n_shots}", "sampling.chains=8"
+        settings = f"state.lattice=chain:{n_sites}", f"measure.shots={n_shots}"
         flow = [*EBM_TOMO, "run", "quick", *(f"--set={setting}" for setting in settings), "--out"]
         script = [sys.executable, "-c", SCRIPT.format(thermal_chain(n_sites), n_shots)]
         for name, words in ("Python", script), ("As a flow", flow):
