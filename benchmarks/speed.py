@@ -42,6 +42,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--sizes", nargs="+", type=size, metavar="QUBITSxSHOTS")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="families, forms or tables")
+    parser.add_argument("--learn", nargs="+", metavar="ARGUMENTS", help="of `ebm-tomo learn`")
     parser.add_argument("--data", type=Path, help="a folder with thermal.npz and critical.npz")
     parser.add_argument("--keras-python", default=sys.executable, help="one with TensorFlow")
     parser.add_argument("--keras-seconds", type=float, help="a spin's CPU time, if it is known")

@@ -1,11 +1,15 @@
 """Resuming, and who may work in a folder."""
 
+import threading
+import time
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ebm_tasks import pipeline, steps
+from ebm_tasks import pipeline, steps, tasks
 from ebm_tasks.errors import InputError, StoreError
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import Memory
@@ -62,3 +66,25 @@ def test_a_folder_takes_one_command_at_a_time(tmp_path):
         second = pipeline.opened(tmp_path / "one", inputs)
         with pytest.raises(StoreError, match="Another command"), second:
             pass
+
+
+def test_a_task_waits_for_what_it_needs_and_not_for_the_rest_of_its_wave():
+    second_has_run = threading.Event()
+
+    def slow(_):
+        assert second_has_run.wait(20)
+        return Record()
+
+    def second(workspace):
+        workspace.read("first")
+        second_has_run.set()
+        return Record()
+
+    wave = [
+        tasks.Task("slow", "slow", slow),
+        tasks.Task("first", "first", lambda _: time.sleep(0.05) or Record()),
+        tasks.Task("second", "second", second, needs=("first", "done earlier")),
+    ]
+    with mock.patch.object(tasks, "usable_cores", return_value=3):
+        tasks.in_threads()(workspace := Memory(SPEC), "stage", wave)
+    assert set(workspace.records) == {"slow", "first", "second"}

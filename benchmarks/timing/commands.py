@@ -2,8 +2,10 @@
 that of a whole command, with its start-up; the stages of `learn` are its tasks' CPU seconds.
 """
 
+import shlex
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from timing.clocks import EBM_TOMO, Rows, command, tasks_of
 from timing.recipe import keras_seconds, warm_up
@@ -19,28 +21,33 @@ STAGES = {
 }
 
 
+def learning(out: Path, *words: object) -> dict[str, Any]:
+    cost, tasks = command(*EBM_TOMO, "learn", *words, "--out", out), tasks_of(out)
+    return {
+        "`learn`, wall s": cost.wall,
+        "CPU s": cost.cpu,
+        **{
+            stage: sum(seconds for name, _, seconds in tasks if name.startswith(names))
+            for stage, names in STAGES.items()
+        },
+        "MB in all": cost.together,
+        "Largest process": cost.largest,
+    }
+
+
 def rows(scratch: Path, options: Namespace) -> Rows:
     warm_up()
-    for n_sites, n_shots in options.sizes or SIZES:
+    for index, arguments in enumerate(options.learn or ()):
+        yield {"Arguments": arguments} | learning(scratch / str(index), *shlex.split(arguments))
+    for n_sites, n_shots in options.sizes or (() if options.learn else SIZES):
         out = scratch / f"{n_sites}-{n_shots}"
         shots, draws = (out.with_suffix(f".{name}.npy") for name in ("shots", "draws"))
         settings = f"--set=state.lattice=chain:{n_sites}", f"--set=measure.shots={n_shots}"
         simulating = command(*EBM_TOMO, "simulate", "quick", *settings, "--out", shots)
-        learning = command(*EBM_TOMO, "learn", shots, "--povm=tetrahedral", "--out", out)
-        tasks = tasks_of(out)
-        yield {
-            "Qubits": n_sites,
-            "Shots": n_shots,
+        row = {"Qubits": n_sites, "Shots": n_shots} | learning(out, shots, "--povm=tetrahedral")
+        yield row | {
+            "Keras's CPU s": keras_seconds(scratch, options, n_sites, n_shots),
             "`simulate`, CPU s": simulating.cpu,
-            "`learn`, wall s": learning.wall,
-            "CPU s": learning.cpu,
-            "Keras's over that": keras_seconds(scratch, options, n_sites, n_shots) / learning.cpu,
-            **{
-                stage: sum(seconds for name, _, seconds in tasks if name.startswith(names))
-                for stage, names in STAGES.items()
-            },
-            "MB in all": learning.together,
-            "Largest process": learning.largest,
             "`sample`, CPU s": command(*EBM_TOMO, "sample", out, "--out", draws).cpu,
             "`estimate`, CPU s": command(*EBM_TOMO, "estimate", out, "Z0 Z1", "X1 X2 X3").cpu,
         }

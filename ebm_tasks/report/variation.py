@@ -18,7 +18,7 @@ def total_variation(summary: dict[str, Any]) -> list[Picture]:
     label(axes, x="draws", y="distance")
     legend(axes)
     caption = (
-        f"{found['draws']:,} draws are {found['distance']:.3g} from the exact distribution. As many "
-        f"independent draws of the state itself would be {found['floor']:.3g} from it."
+        f"{found['draws']:,} draws are {found['distance']:.3g} from the exact distribution. As "
+        f"many independent draws of the state itself would be {found['floor']:.3g} from it."
     )
     return [Picture.of(figure, "Total variation", caption)]
