@@ -24,7 +24,7 @@ from ebm_tasks.tasks import in_threads
 
 def simulate(
     state: Any,
-    povm: POVM | str = "tetrahedral",
+    povm: POVM | str | None = None,
     shots: float = 100_000,
     seed: int = 0,
     lattice: str | None = None,
@@ -36,6 +36,9 @@ def simulate(
     a quimb MPS. `lattice` is the geometry that the shots carry: by default the table's, or none.
     `readout` errors are added to the outcomes, and corrected for in estimates.
     """
+    if povm is None:
+        is_table = isinstance(state, Mapping)
+        povm = (validate(RunSpec, {"state": state}).measure if is_table else MeasureSpec()).povm
     measure = validate(MeasureSpec, {"shots": shots})
     seed = validate(LearnSpec, {"seed": seed}).seed
     effects = read_povm(povm, seed).with_readout(readout)

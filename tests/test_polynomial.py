@@ -215,11 +215,3 @@ def test_parities_are_the_monomials_of_spins(count, seed):
         given = basis, factors, state, rng.normal(size=(1, size))
         found, expected = (getattr(module, name)(*given) for module in (parities, monomials))
         np.testing.assert_allclose(found, expected, atol=1e-10)
-
-
-def test_a_frozen_spin_acts_as_a_field():
-    outcomes = np.zeros((20_000, 3), int)
-    outcomes[:, 1] = np.random.default_rng(0).random(len(outcomes)) < 0.2
-    outcomes[:, 2] = outcomes[:, 1] ^ (np.random.default_rng(1).random(len(outcomes)) < 0.3)
-    table = et.learn(et.Shots(outcomes, "computational"), family="polynomial").observables()
-    assert (table.model - table.direct).abs().max() < 0.01

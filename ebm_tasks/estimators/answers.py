@@ -9,6 +9,7 @@ import numpy as np
 
 from ebm_tasks import pauli
 from ebm_tasks.direct import estimation
+from ebm_tasks.energies.protocol import Machine
 from ebm_tasks.estimators.blend import Blend
 from ebm_tasks.estimators.draws import Draws
 from ebm_tasks.estimators.table import COLUMNS
@@ -18,7 +19,8 @@ from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
 _DOUBT_OF_A_SUM, _DOUBT_OF_THE_WHOLE = 0.3, 0.6
-"""Biases too small to see in one row add up in a sum; a fidelity or purity holds more besides."""
+"""Biases too small to see in one row add up in a sum; a fidelity or purity holds more besides.
+So does a long string for a Gibbs model, whose misfits compound from site to site."""
 _AGREEMENT = 3.0
 """Direct errors within which a reduced state's long strings must meet the direct estimates."""
 
@@ -38,8 +40,11 @@ class Answers:
         rows, terms = self.draws.table.rows, {s: w for s, w in quantity.items() if s}
         doubt = _DOUBT_OF_A_SUM if len(terms) > 1 else bias.DOUBT_OF_A_ROW
         if not all(string in rows for string in terms):
-            return self._blended(quantity, doubt)
+            is_machine = isinstance(self.draws.fitted.model, Machine)
+            return self._blended(quantity, doubt if is_machine else _DOUBT_OF_THE_WHOLE)
         weights, where = np.array(list(terms.values())), [rows[string] for string in terms]
+        if np.isnan(self.table["direct"][where]).any():  # only their sum is determined
+            return self._blended(quantity, doubt)
         summed = {}
         for value, error in zip(COLUMNS[::2], COLUMNS[1::2], strict=True):
             summed[value] = float(weights @ self.table[value][where] + quantity.get((), 0.0))
@@ -56,7 +61,10 @@ class Answers:
         whole, own = self.shots.direct(quantity), self.draws.expect(quantity)
         sampled = estimation.sampled(self.shots, quantity) if self.shots.povm.readout else whole
         calibration = whole.error**2 - sampled.error**2
+        # Eight refits may agree by chance, so the table's typical figure steadies theirs.
+        typical = min(self.table["inheritance"].item() * sampled.error**2, _size(quantity) ** 2)
         shots = np.maximum(own.shot_variance, 0) if self._is_mixed else math.nan
+        shots = np.maximum(shots, (shots + typical) / 2)
         blend = Blend(whole.value - own.value, sampled.error**2, shots, own.chain_variance)
         belief = bias.updated(self.table["belief"], doubt, bias.evidence(blend.z))
         # However large the direct error, no bias exceeds the range of the quantity.

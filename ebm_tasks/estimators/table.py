@@ -64,6 +64,8 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
     for name, column in zip(COLUMNS, columns, strict=True):
         table.add(name, "observable", np.full(len(draws.table), np.nan))[name][rows] = column
     typical = np.average(belief, axis=0, weights=orbits.shares + 1e-9)
+    inheritance = main.inherited.sum() / max(variance.sum(), 1e-300)
+    table.add("inheritance", "one", np.array([inheritance]))
     return table.add("belief", "scale", typical)
 
 
