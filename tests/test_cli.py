@@ -162,6 +162,7 @@ def test_purity_of_a_run_with_readout_errors(tomo):
     assert abs(purity["direct"] - purity["exact"]) < 3 * purity["direct_error"] < 0.15
     assert entropy["direct"] == pytest.approx(-np.log2(purity["direct"]))
     assert "sites are 0 to 2" in tomo("estimate noisy --purity 0,3", fails=True)
+    assert "without spaces" in tomo("estimate noisy --purity 0 1", fails=True)
 
 
 def test_options_say_what_files_do_not(tomo):

@@ -41,6 +41,8 @@ def estimate(
         ]
     if unknown := [word for word in asked if word.startswith("--")]:
         raise typer.BadParameter(f"No such option: {unknown[0]}")
+    if purity and any(word.strip(", ").isdecimal() for word in asked):
+        raise InputError("Give a purity's sites without spaces, as in --purity 0,1.")
     if not asked:
         raise InputError(f'Say what to estimate, as in: ebm-tomo estimate {folder} "Z0 Z1"')
 
