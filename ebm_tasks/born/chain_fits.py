@@ -37,10 +37,12 @@ def searched(
     moves: Moves,
     effort: int,
     start: Fit | None,
+    is_final: bool,
 ) -> Fit:
     """The `moves` are imposed if the spec names symmetries, and otherwise only tried.
 
-    From a `start`, only larger chains are tried, and they are preferred.
+    From a `start`, only larger chains are tried, and they are preferred. A tied chain has too
+    few numbers to gain on held-out shots from settling, which it skips unless it `is_final`.
     """
     n, still, is_classical = shots.n_sites, trainer.scorer.still, trainer.is_classical
     noisy = not is_classical and not spec.ancilla and n <= _MOST_NOISY_SITES
@@ -76,6 +78,8 @@ def searched(
         )
         chain = trainer.descend(fit.chain, rows, schedule, fit.shape.tied, moves)
         fit = replace(fit, chain=chain, parent=fit)
+    elif fit.shape.tied and not is_final:
+        return fit
     return replace(fit, chain=settled(trainer, fit, rows, moves), parent=fit)
 
 

@@ -69,15 +69,16 @@ class Metric(NamedTuple):
         """The left and right factor of a power of the damped inverse."""
         parts = self.lefts, self.rights, self.norms.reshape(-1, 1, 1)
         lefts, rights, norms = (pooled(part.copy()) for part in parts) if tied else parts
-        damped = np.stack([lefts, rights]) + np.eye(len(lefts[0]), dtype="f") * _DAMPING / len(
-            lefts[0]
-        )
+        n, bond = lefts.shape[:2]
+        # Tied sites share one inverse.
+        distinct, repeats = ([0, 1, n - 1], [1, n - 2, 1]) if tied else (slice(None), 1)
+        damped = np.stack([lefts, rights])[:, distinct] + np.eye(bond, dtype="f") * _DAMPING / bond
         if power == 1:
             left, right = np.linalg.inv(damped)
         else:
             sizes, axes = np.linalg.eigh(damped)
             left, right = axes * sizes[..., None, :] ** -power @ axes.conj().mT
-        return left * (norms / 4) ** power, right
+        return left.repeat(repeats, 0) * (norms / 4) ** power, right.repeat(repeats, 0)
 
 
 def between(left: np.ndarray, tensors: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -55,7 +55,7 @@ def search(
     """
     trainer, spec = Trainer(shots, device, seeds.stream(seed, "mps", effort)), MpsSpec(family="mps")
     earlier = _fit_of(start) if start else None
-    fit = chain_fits.searched(trainer, shots, spec, seed, Moves(invariance), effort, earlier)
+    fit = chain_fits.searched(trainer, shots, spec, seed, Moves(invariance), effort, earlier, False)
     return _record(trainer, shots, seed, fit, invariance)
 
 
@@ -63,7 +63,7 @@ def fit_shared(shots: Shots, spec: MpsSpec, seed: int, device: str, candidate: s
     trainer = Trainer(shots, device, seeds.stream(seed, "mps", 1))
     invariance = _named(spec.symmetries, shots)
     if spec.start == "grown":
-        fit = chain_fits.searched(trainer, shots, spec, seed, Moves(invariance), 1, None)
+        fit = chain_fits.searched(trainer, shots, spec, seed, Moves(invariance), 1, None, True)
     else:
         fit = chain_recipe.as_specified(trainer, shots, spec, seed, Moves(invariance))
     return _record(trainer, shots, seed, fit, invariance)
