@@ -171,6 +171,8 @@ class Model:
         return self.energy
 
     def _checked(self, fixed: Mapping[int, int]) -> dict[int, int]:
+        if not isinstance(fixed, Mapping):
+            raise InputError(f"fixed maps sites to outcomes, as in {{0: 1}}, not {fixed!r}.")
         for site, outcome in fixed.items():
             if site not in range(self.shots.n_sites) or outcome not in range(len(self.povm)):
                 raise InputError(

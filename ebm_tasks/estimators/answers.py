@@ -18,7 +18,7 @@ from ebm_tasks.pooling import bias
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
-_DOUBT_OF_A_SUM, _DOUBT_OF_THE_WHOLE = 0.3, 0.6
+_DOUBT_OF_THE_WHOLE = 0.6
 """Biases too small to see in one row add up in a sum; a fidelity or purity holds more besides.
 So does a long string for a Gibbs model, whose misfits compound from site to site."""
 _AGREEMENT = 3.0
@@ -38,7 +38,7 @@ class Answers:
         if not isinstance(quantity, dict):
             return self._blended(quantity, _DOUBT_OF_THE_WHOLE)
         rows, terms = self.draws.table.rows, {s: w for s, w in quantity.items() if s}
-        doubt = _DOUBT_OF_A_SUM if len(terms) > 1 else bias.DOUBT_OF_A_ROW
+        doubt = _DOUBT_OF_THE_WHOLE if len(terms) > 1 else bias.DOUBT_OF_A_ROW
         if not all(string in rows for string in terms):
             is_machine = isinstance(self.draws.fitted.model, Machine)
             return self._blended(quantity, doubt if is_machine else _DOUBT_OF_THE_WHOLE)
@@ -53,7 +53,7 @@ class Answers:
             return summed
         # The sum of the rows' values stands, unless the sum as a whole speaks against it.
         whole = self._blended(quantity, doubt)
-        if abs(shift := summed["value"] - whole["value"]) > _AGREEMENT / 2 * whole["error"]:
+        if abs(shift := summed["value"] - whole["value"]) > whole["error"]:
             return whole
         return whole | {"value": summed["value"], "error": math.hypot(whole["error"], shift)}
 

@@ -10,6 +10,8 @@ from ebm_tasks.pauli import PairTable
 from ebm_tasks.pooling.pools import Pools
 from ebm_tasks.shots import Shots
 
+_SKEWED_SETTINGS = 25
+
 
 class Check:
     """Its arrays cover the `rows` of the table that the shots determine."""
@@ -19,12 +21,17 @@ class Check:
         self.rows = np.flatnonzero(np.isfinite(direct.values))
         self.values, self.errors = direct.values[self.rows], direct.errors[self.rows]
         self.calibration = np.broadcast_to(direct.calibration, len(table))[self.rows]
+        # The shadows of few random settings are skewed, and stray further than a Gaussian does.
+        settings = len(shots) if shots.clusters is None else int(shots.clusters.max()) + 1
+        self._tails = 1 + _SKEWED_SETTINGS / settings
         self.noise, self.pools = direct.noise[:, self.rows], Pools(shots, table, self.rows)
 
     def verdict(self, draws: Draws) -> dict[str, Any]:
         """Rows are tested one by one, and pools by their mean and by their mean square."""
         own, pools = draws.pairs, self.pools
-        errors = np.sqrt(self.errors**2 + own.chain_variance[self.rows] + ROUNDING**2)
+        errors = np.sqrt(
+            (self._tails * self.errors) ** 2 + own.chain_variance[self.rows] + ROUNDING**2
+        )
         z = (own.value[self.rows] - self.values) / errors
         noise = np.vstack([self.noise, draws.pair_noise[:, self.rows]])
         failed = sorted(

@@ -52,12 +52,14 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
 
     from_direct = np.where(orbits.shares > 0, weight, rest_share) > 0.5
     table = Record({"check": verdict | {"from_direct": int(from_direct.sum())}})
+    # A stray field that is as small as the error of a mean over the sites would not be seen.
+    unseen = (1 - rest_share) * rest_variance / shots.n_sites + check.calibration
     model_variance = main.model_variance(belief @ bias.SHARES) + rest.model_variance(rest_share)
     columns = (
         own.value + weight * main.residual + rest_share * rest.residual,
-        np.sqrt(main.variance(weight) + rest.variance(rest_share) + check.calibration),
+        np.sqrt(main.variance(weight) + rest.variance(rest_share) + unseen),
         own.value,
-        np.sqrt(model_variance + check.calibration),
+        np.sqrt(model_variance + unseen),
         check.values,
         check.errors,
     )

@@ -44,6 +44,7 @@ class Pools:
         names = np.array([*LETTERS, *(a + b for a in LETTERS for b in LETTERS)])
         self.kinds = names[kinds[heads]]
         """Of each pool, such as ``ZZ``."""
+        self.distances = keys[heads] % (shots.n_sites + 1)
         self.row_limit = -ndtri(FALSE_ALARMS / 2 / max(len(rows), 1))
         self.mean_limit = -stdtrit(_FREEDOM_OF_THE_NOISE, FALSE_ALARMS / 2 / max(len(heads), 1))
 
@@ -64,12 +65,16 @@ class Pools:
         spreads, shared = np.array(found).T
         return Independence(spreads.clip(1), self.sizes**2 / shared.clip(self.sizes, self.sizes**2))
 
-    def rejected(self, z: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Whether each pool is rejected: by a row, by its mean, or by its mean square."""
+    def rejected(self, z: np.ndarray, noise: np.ndarray, near_limit: float = np.inf) -> np.ndarray:
+        """Whether each pool is rejected: by a row, by its mean, or by its mean square.
+
+        The means of single sites and of neighbours may be held to a `near_limit` too.
+        """
+        limits = np.minimum(self.mean_limit, np.where(self.distances < 2, near_limit, np.inf))
         spreads, freedom = self.independence(noise)
         squares = np.bincount(self.labels, z**2) / self.sizes * freedom
         return (
             (np.bincount(self.labels, np.abs(z) > self.row_limit) > 0)
-            | (np.abs(np.bincount(self.labels, z)) > self.mean_limit * spreads)
+            | (np.abs(np.bincount(self.labels, z)) > limits * spreads)
             | (squares > chdtri(freedom, FALSE_ALARMS / len(self.sizes)))
         )

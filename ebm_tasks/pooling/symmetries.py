@@ -16,6 +16,8 @@ from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 
+_NEAR_LIMIT = 3.2
+"""A stray field or coupling shows first at single sites and between neighbours."""
 _ALIKE_ERRORS = 1.5
 """A plain mean over rows that were measured less evenly than this would spoil the best of them."""
 
@@ -36,7 +38,10 @@ def survey(shots: Shots) -> Record:
                 continue
             _, (variance, noise) = wider.variances(direct.errors, direct.noise, pools)
             z = (direct.values - wider.mean(direct.values)) / np.sqrt(variance).clip(1e-12)
-            if np.abs(z).max() < pools.row_limit and not pools.rejected(z, noise).any():
+            if (
+                np.abs(z).max() < pools.row_limit
+                and not pools.rejected(z, noise, _NEAR_LIMIT).any()
+            ):
                 kept[name], orbits = moves, wider
     listed = [move for name, moves in kept.items() if name != "permutation" for move in moves]
     trivial = Invariance.trivial(shots.n_sites)
