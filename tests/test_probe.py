@@ -142,7 +142,7 @@ def test_the_recommendation_runs_on_the_exact_distribution(desk):
 
 
 def test_a_symmetric_run_and_its_fidelities(tomo):  # noqa: F811
-    tomo("run ghz-mixture --set state.n=3 --set state.p=0.25 --set sampling.sweeps=16 --out ghz")
+    tomo("run fig-4d --set state.n=3 --set state.p=0.25 --set sampling.sweeps=16 --out ghz")
     np.save("zeros.npy", np.eye(8)[0])
     rows = json.loads(tomo("estimate ghz --fidelity ghz --fidelity zeros.npy --json"))
     for row, truth in zip(rows, (0.75, 0.5), strict=True):
