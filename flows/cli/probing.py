@@ -39,7 +39,8 @@ def probe(
         raise InputError(f"--out takes a new .png file in a folder that exists, not {out}.")
     values = spec_files.read_values(presets.find(spec))
     values = spec_files.changed(values, spec_files.parse_settings(settings or ()))
-    plan = Plan.of(values, over) if over else Plan(values, (Point({}, {}),))
+    is_swept = over or values.get("over")
+    plan = Plan.of(values, over or ()) if is_swept else Plan(values, (Point({}, {}),))
     found = []
     for point, run in [(point, plan.spec(point)) for point in plan.points]:
         if run.state is None:
