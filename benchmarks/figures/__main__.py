@@ -18,10 +18,9 @@ from ebm_tasks.report.canvas import COLOURS, label, legend
 from ebm_tasks.sweeps import Plan
 
 CUTS = {
-    "2d": ["model.epochs=100"],
     "6a": ["model.epochs=50"],
     "6b": ["model.epochs=50"],
-    "7": ["model.epochs=10"],
+    "7": ["model.epochs=8"],
 }
 
 
