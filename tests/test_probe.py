@@ -26,7 +26,7 @@ def probed(line):
 
 
 def test_tetrahedral_shots_of_a_thermal_state_need_all_orders():
-    rows, strengths = probed("tim-thermal-50 --sites 5 --over state.beta=1,2,5")
+    rows, strengths = probed("fig-2b --over state.beta=1,2,5")
     assert (strengths[:, :3].min(axis=1) > strengths[:, :3].max(axis=1) / 3).all()
     assert (np.diff(strengths, axis=0) > 0).all()
     line = "--set model.family=bloch --set model.symmetries=reflection,conjugation"
@@ -34,14 +34,14 @@ def test_tetrahedral_shots_of_a_thermal_state_need_all_orders():
 
 
 def test_z_shots_of_a_thermal_state_are_quadratic():
-    rows, strengths = probed("tim-ring-30 --set state.lattice=chain:5 --over state.beta=0.5,2,inf")
+    rows, strengths = probed("fig-2g --over state.beta=0.5,2,inf")
     assert (np.delete(strengths, 1, axis=1).max(axis=1) < 0.06 * strengths[:, 1]).all()
     model = {"family": "polynomial", "order": 2, "objective": "likelihood"}
     assert [row["model"] for row in rows] == [model | {"symmetries": ["reflection", "flip"]}] * 3
 
 
 def test_a_ground_state_cools_as_the_field_falls():
-    rows, strengths = probed("tim-critical-50 --over state.g=0.1,0.5,1,2,4")
+    rows, strengths = probed("fig-3b --over state.g=0.1,0.5,1,2,4")
     assert (np.diff([row["effective_temperature"] for row in rows]) > 0).all()
     assert (np.diff(strengths[:, 1]) < 0).all()
     assert (strengths[:2, 1:].min(axis=1) > strengths[:2, 0] / 2).all()
@@ -54,6 +54,13 @@ def test_a_classical_hamiltonian_is_its_own_energy():
     found = et.probe(state, "computational", sites=7)
     assert found.strengths == pytest.approx({1: 0.2, 2: 0, 3: 1, 4: 0, 5: 0, 6: 0, 7: 0}, abs=1e-9)
     assert found.model == {"family": "polynomial", "order": 3, "objective": "likelihood"}
+
+
+def test_classical_spins_are_probed_at_the_temperatures_that_their_preset_names():
+    rows, strengths = probed("ising-transition --over model.family=peps --sites 6")
+    assert len(rows) == 7
+    assert strengths[:, 1] == pytest.approx([1 / row["temperature"] for row in rows])
+    assert np.delete(strengths, 1, axis=1).max() < 1e-6
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The energy-based paper's figures from their presets: the pictures and numbers of docs/papers.md.
+"""The papers' figures from their presets: the pictures and numbers of docs/papers.md.
 
 python benchmarks/figures 2d 2e [--full]
 
@@ -17,11 +17,7 @@ import ebm_tasks as et
 from ebm_tasks.report.canvas import COLOURS, label, legend
 from ebm_tasks.sweeps import Plan
 
-CUTS = {
-    "6a": ["model.epochs=50"],
-    "6b": ["model.epochs=50"],
-    "7": ["model.epochs=8"],
-}
+CUTS = {name: ["model.epochs=50"] for name in ("2d", "3d", "6a", "6b")} | {"7": ["model.epochs=8"]}
 
 
 def run(name: str):
@@ -99,10 +95,11 @@ def scaling(along: str, by: str, titles: dict[str, str], name: str) -> None:
     table = sweep(name)
     summaries = pd.json_normalize(list(map(runs.summary, table["run"])), sep="_")
     table = summaries.assign(shots=summaries["n_shots"], g=table.get("g"))
-    figure, row = drawing.row_of(len(titles))
+    figure, row = drawing.row_of(len(titles), right=1.4)
     for axes, (metric, title) in zip(row, titles.items(), strict=True):
         label(axes, title)
         drawing.errors(axes, table, along, by, metric)
+    legend(row[-1], loc="upper left", bbox_to_anchor=(1, 1))
     drawing.save(figure, name)
     columns = [f"{metric}_{source}" for metric in titles for source in ("model", "direct")]
     shown = [by, along, *columns, "effective_temperature", "sampling_mixed"]
@@ -129,6 +126,7 @@ FIGURES = {
     "6a": partial(scaling, "n_sites", "shots", STATES),
     "6b": partial(scaling, "shots", "g", STATES),
     "7": partial(profiles, "ZZ XX", 0),
+    "born": lambda name: drawing.transition(name, runs.sweep("ising-transition")),
 }
 
 if __name__ == "__main__":

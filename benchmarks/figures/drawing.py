@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from PIL import Image
 
 from ebm_tasks.io.workspaces import RunFolder
@@ -18,8 +19,8 @@ PICTURES = Path(__file__).resolve().parents[2] / "docs/figures"
 _STYLES = {"direct": "s", "exact": "-", "model": "o"}
 
 
-def row_of(count: int):
-    figure, (row,) = panels(1, count, (3.0, 2.1), gap=0.8)
+def row_of(count: int, right: float = 0.25):
+    figure, (row,) = panels(1, count, (3.0, 2.1), gap=0.8, right=right)
     return figure, row
 
 
@@ -63,5 +64,22 @@ def errors(axes, table: pd.DataFrame, along: str, by: str, metric: str = "error_
         axes.plot(rows[along], rows[f"{metric}_model"], "o-", color=f"C{index}", ms=4, label=name)
         axes.plot(rows[along], rows[f"{metric}_direct"], ":", color=f"C{index}", lw=1)
     axes.set(xscale="log" if along == "shots" else "linear", yscale="log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     axes.set_xlabel(along.removeprefix("n_"), fontsize=9.5)
-    legend(axes)
+
+
+def transition(name: str, table: pd.DataFrame) -> None:
+    """The Born machines' own estimates, from the table of the sweep `ising-transition`."""
+    figure, row = row_of(2)
+    for axes, quantity in zip(row, ("magnetisation", "energy per site"), strict=True):
+        exact = table.groupby("temperature")[f"{quantity}_exact"].mean()
+        axes.plot(exact, color=COLOURS["exact"], lw=1, label="exact")
+        for family, style in ("mps", "s"), ("ttn", "^"), ("peps", "."):
+            own = table[table["family"] == family].set_index("temperature")[f"{quantity}_model"]
+            axes.plot(own, style, mfc="none", ms=7, label=family)
+            print(f"  {quantity}, {family}: misses by {(own - exact).abs().max():.4f} at most")
+        label(axes, quantity.capitalize(), "temperature")
+    legend(row[0])
+    save(figure, name)

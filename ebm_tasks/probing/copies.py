@@ -12,7 +12,7 @@ from ebm_tasks.pauli import PauliSum
 from ebm_tasks.povm import POVM
 from ebm_tasks.probing.exact_energy import MAX_TERM_VALUES
 from ebm_tasks.shots import Shots
-from ebm_tasks.specs.states import FileSpec, GhzSpec, StateSpec
+from ebm_tasks.specs.states import FileSpec, GhzSpec, IsingSpec, StateSpec
 from ebm_tasks.states import dense, ground, recipes, thermal
 
 _USUAL_SITES = {1: 6, 2: 9}
@@ -39,6 +39,8 @@ class Original:
             state = states.PurifiedMPS.ghz(lattice.n_sites, spec.p, spec.sign)
         elif not (terms := self._terms_on(places, shape)):
             raise InputError(f"No term of the Hamiltonian fits on {lattice}. Take more sites.")
+        elif isinstance(spec, IsingSpec):
+            state = thermal.diagonalised(terms, lattice.n_sites, 1 / spec.temperature)
         elif math.isinf(spec.beta):
             state = ground.lowest(terms, lattice.n_sites, spec.kind, None)
         else:
