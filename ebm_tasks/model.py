@@ -49,7 +49,7 @@ class Model:
         stages = [pipeline.sampling(self.spec), pipeline.estimation()]
         missing = [stage for stage in stages if not self._workspace.has(stage.result)]
         pipeline.execute(self._workspace, missing, in_threads(self._device))
-        return Results(self._workspace)
+        return Results(self._workspace, self._fitted)
 
     @property
     def _answers(self) -> Answers:

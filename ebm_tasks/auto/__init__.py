@@ -66,6 +66,8 @@ def _pilot(shots: Shots, seed: int, device: str, model: Record) -> Draws:
     fitted = families.Fitted(shots.to_record() | model, device)
     sweeps = np.clip(_PILOT_DRAWS_A_SHOT * len(shots) // 1024, 32, 256)
     spec = SamplingSpec(chains=1, walkers=1024, sweeps=int(sweeps))
+    if fitted.spec.family == "mps":  # its moments are exact
+        spec = SamplingSpec(chains=1, walkers=64, sweeps=8)
     chain = chains.run_chain(fitted.model, shots, spec, seeds.stream(seed, "pilot"))
     return Draws(chains.join([chain]), fitted)
 

@@ -92,9 +92,11 @@ def deal_folds(
     if clusters is not None:
         is_used = np.bincount(clusters) > 0
         return (rng.permutation(is_used.sum()) % count)[is_used.cumsum() - 1][clusters]
-    order = rng.permutation(n_shots)
     if strata is None:
-        return order % count
+        turns = np.arange(count, dtype=np.min_scalar_type(count))
+        rng.shuffle(folds := np.tile(turns, n_shots // count + 1)[:n_shots])
+        return folds
+    order = rng.permutation(n_shots)
     result, turns = np.empty_like(order), np.arange(n_shots) % count
     # The folds take turns in a random order, so that any few of them meet all settings alike.
     result[order[np.argsort(strata[order], kind="stable")]] = rng.permutation(count)[turns]

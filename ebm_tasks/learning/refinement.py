@@ -12,7 +12,7 @@ from ebm_tasks.shots import Shots
 
 # Plain Adam at a low rate moves the well-determined directions first, and so adds the least noise.
 _ROUND = Recipe(optimiser="adam", rate=5e-4, weight_decay=0, usual_epochs=1, least_steps=90)
-_MOST_ROUNDS = 6
+_MOST_ROUNDS, _MOST_SHOTS = 6, 1_500_000
 _SUPPORTED_BY = 2.3
 """Standard errors of held-out gain that a spin needs to leave the shared net at all."""
 
@@ -33,6 +33,8 @@ def refine(
     """
     rng = seeds.stream(seed, "refine")
     folds, is_exact = shots.folds(2, rng), shots.probabilities is not None
+    if len(rows) > _MOST_SHOTS and not is_exact:
+        rows = np.sort(rng.choice(rows, _MOST_SHOTS, replace=False))
     halves = [rows[(folds[rows] == half) | is_exact] for half in (0, 1)]
 
     def judge(copies: np.ndarray) -> np.ndarray:
