@@ -1,6 +1,6 @@
 """A learned chain in use."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from ebm_tasks.povm import POVM
 from ebm_tasks.states import PurifiedMPS, collapse, tensor_chains
 
 _LEAST_PROBABILITY = 1e-12
+_MOST_CELLS_KEPT = 2**20
 
 
 class ChainMachine:
@@ -21,6 +22,8 @@ class ChainMachine:
     def __init__(self, chain: Chain, povm: POVM, device: str) -> None:
         self.chain, self.povm, self.device = chain, povm, device
         self.coordinates = povm.site_coordinates(len(chain.tensors))
+        self._last: tuple[np.ndarray, Iterable[np.ndarray]] = np.empty(0), []
+        """A state and its conditionals. One pass gives every site's, and callers ask for each."""
 
     @cached_property
     def state(self) -> PurifiedMPS:
@@ -49,7 +52,11 @@ class ChainMachine:
         return self._scorer(state).log_probabilities(self.chain, np.arange(state.shape[1]))
 
     def energies(self, site: int, state: np.ndarray) -> np.ndarray:
-        parts = self._scorer(state).conditionals(self.chain, np.arange(state.shape[1]))
+        seen, parts = self._last
+        if not np.array_equal(seen, state):
+            parts = self._scorer(state).conditionals(self.chain, np.arange(state.shape[1]))
+            if state.size <= _MOST_CELLS_KEPT:
+                self._last = state.copy(), (parts := list(parts))
         chances = self.coordinates[site] @ np.hstack([part[site] for part in parts])
         chances /= chances.sum(axis=0).clip(_LEAST_PROBABILITY)
         return np.log(chances.clip(_LEAST_PROBABILITY)).astype(np.float32)

@@ -74,7 +74,8 @@ class Trainer:
         """
         kept, running = start.copy(), np.ones(len(start), bool)
         kept_losses = np.zeros((len(start), len(held_out)), np.float32)
-        curves, best = [], None
+        curves: list[np.ndarray] = []
+        best = None
         for weights, training_loss in self._epochs(start, rows, rng):
             if not np.isfinite(weights).all():
                 raise TomographyError("Training diverged. Lower model.rate.")
