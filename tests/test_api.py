@@ -62,7 +62,7 @@ BAD_CALLS = [
     (lambda _: et.load("no such folder"), "neither a run folder nor a saved model"),
     (lambda model: model.expect("Z3"), "sites are 0 to 2"),
     (lambda model: model.expect("energy"), "no Hamiltonian"),
-    (lambda model: model.expect(["Z0", "Z1"]), "Expected"),
+    (lambda model: model.expect(["Z0", "Z1"]), "not a list"),
     (lambda model: model.reduced_state([]), "covers 1 to"),
     (lambda model: model.reduced_state([0, 0]), "twice"),
     (lambda model: model.reduced_state([-1]), "sites are 0 to 2"),

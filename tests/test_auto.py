@@ -212,3 +212,18 @@ def test_purities_of_the_ions(shared_data):
             row["model_error"], row["direct_error"]
         )
         assert abs(row["model"] - published[size - 1]) < 0.05
+
+
+def test_a_small_shift_of_a_pool_is_mended_without_giving_up_the_model():
+    shots = et.simulate({"lattice": "chain:30", "beta": 1.0}, "computational", 20_000)
+    model = et.learn(shots, family="mps")
+    before, workspace = model.observables(), model._workspace
+    sites, moments = 3 * np.arange(29) + 2, workspace.read(steps.DRAWS)["moments"]
+    moments[:, sites, sites + 3] += 0.85 * before.direct_error[30]
+    del workspace.records[steps.ESTIMATES]
+    shifted = et.Model(workspace)
+    after = shifted.observables()
+    assert shifted.diagnostics["check"]["only_shifted"] == ["ZZ"]
+    is_moved = (after.model - before.model).abs() > 1e-4
+    assert abs((after.value - after.direct)[is_moved].mean()) < 0.1 * before.direct_error[30]
+    assert rms(after.error) < 0.7 * rms(after.direct_error)

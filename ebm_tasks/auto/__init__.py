@@ -29,7 +29,7 @@ def choose(
     fits: Mapping[str, Record],
     net: Record,
 ) -> Record:
-    """The best model that passes the check, if need be after growing the best one.
+    """The best model that the check does not refute, if need be after growing the best one.
 
     `net` is the better `bloch` candidate, with its spins refined.
     """
@@ -42,19 +42,23 @@ def choose(
         contest.enter_trial(fits["convex"])
     check = Check(shots, PairTable(shots.n_sites, shots.povm.visible_axes))
     models: dict[str, Record] = {}
-    failed: list[str] = []
+    verdicts: dict[str, dict[str, Any]] = {}
 
-    def passes(name: str) -> bool:
+    def verdict(name: str) -> dict[str, Any]:
         if name not in models:
             models[name] = contest.finished(name)
-            if not check.verdict(_pilot(shots, seed, device, models[name]))["passed"]:
-                failed.append(name)
-        return name not in failed
+            verdicts[name] = check.verdict(_pilot(shots, seed, device, models[name]))
+        return verdicts[name]
 
-    if not passes(first := contest.ranking()[0]):
+    def is_usable(name: str) -> bool:
+        """A small shift of whole pools is mended in `value` at little cost."""
+        return len(verdict(name)["failed_kinds"]) == len(verdict(name)["only_shifted"])
+
+    if not verdict(first := contest.ranking()[0])["passed"]:
         contest.grow(first, fits)
     ranking = contest.ranking()
-    chosen = next(filter(passes, ranking), ranking[0])
+    chosen = next(filter(is_usable, ranking), ranking[0])
+    failed = [name for name in verdicts if not verdicts[name]["passed"]]
     models[chosen].attrs["choice"] = _reasons(
         contest.losses, chosen, failed, survey.attrs["symmetries"]
     )
@@ -81,7 +85,7 @@ def _reasons(
         if name != chosen
     }
     if chosen in failed:
-        why = "No candidate passes the check; this one predicts held-out shots best."
+        why = "It fails the check, but no candidate that predicts held-out shots as well passes."
     else:
         why = "Of the candidates that pass the check, none predicts held-out shots clearly better."
     return {

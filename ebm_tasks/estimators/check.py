@@ -34,13 +34,15 @@ class Check:
         )
         z = (own.value[self.rows] - self.values) / errors
         noise = np.vstack([self.noise, draws.pair_noise[:, self.rows]])
-        failed = sorted(
-            set(pools.kinds[pools.rejected(z, noise)].tolist()), key=lambda kind: (len(kind), kind)
+        rejected = pools.rejected(z, noise)
+        failed, refuted = (
+            set(pools.kinds[r.any(axis=0)].tolist()) for r in (rejected, rejected[:2])
         )
         spreads = pools.independence(noise).spreads / pools.sizes
         return {
             "passed": not failed,
-            "failed_kinds": failed,
+            "failed_kinds": sorted(failed, key=lambda kind: (len(kind), kind)),
+            "only_shifted": sorted(failed - refuted),
             "largest_z": round(float(np.abs(z).max()), 2),
             "detects_in_one_row": _rounded(pools.row_limit * errors),
             "detects_in_a_pool": _rounded(pools.mean_limit * errors * spreads[pools.labels]),

@@ -42,8 +42,13 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
     if not is_mixed:  # the weights of the modes are then those of the shots
         main = replace(main, shots=zeros + np.nan)
     belief = bias.beliefs(main.z, orbits.shares > 0, pools, independence)
-    is_refuted = np.isin(pools.kinds, verdict["failed_kinds"])[pools.labels] | (not is_mixed)
+    kinds = pools.kinds[pools.labels]
+    is_shifted = np.isin(kinds, verdict["only_shifted"]) & is_mixed
+    is_refuted = np.isin(kinds, verdict["failed_kinds"]) & ~is_shifted | (not is_mixed)
     weight = np.where(is_refuted, 1, main.weight(belief @ bias.SHARES))
+    # Where only the means of pools fail, the direct estimates replace all such means of the kind.
+    shift = is_shifted * (1 - weight) * pools.mean(main.residual)
+    mean_share = is_shifted * np.minimum(independence.spreads / pools.sizes, 1)[pools.labels] ** 2
 
     rest = Blend(check.values - symmetric, rest_variance, zeros, zeros)
     rest_share = (
@@ -56,8 +61,10 @@ def pair_table(shots: Shots, draws: Draws, is_mixed: bool) -> Record:
     unseen = (1 - rest_share) * rest_variance / shots.n_sites + check.calibration
     model_variance = main.model_variance(belief @ bias.SHARES) + rest.model_variance(rest_share)
     columns = (
-        own.value + weight * main.residual + rest_share * rest.residual,
-        np.sqrt(main.variance(weight) + rest.variance(rest_share) + unseen),
+        own.value + weight * main.residual + shift + rest_share * rest.residual,
+        np.sqrt(
+            main.variance(weight + (1 - weight) * mean_share) + rest.variance(rest_share) + unseen
+        ),
         own.value,
         np.sqrt(model_variance + unseen),
         check.values,

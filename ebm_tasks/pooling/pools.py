@@ -66,15 +66,17 @@ class Pools:
         return Independence(spreads.clip(1), self.sizes**2 / shared.clip(self.sizes, self.sizes**2))
 
     def rejected(self, z: np.ndarray, noise: np.ndarray, near_limit: float = np.inf) -> np.ndarray:
-        """Whether each pool is rejected: by a row, by its mean, or by its mean square.
+        """(test, pool): whether a row, the mean square, or the mean rejects it.
 
         The means of single sites and of neighbours may be held to a `near_limit` too.
         """
         limits = np.minimum(self.mean_limit, np.where(self.distances < 2, near_limit, np.inf))
         spreads, freedom = self.independence(noise)
         squares = np.bincount(self.labels, z**2) / self.sizes * freedom
-        return (
-            (np.bincount(self.labels, np.abs(z) > self.row_limit) > 0)
-            | (np.abs(np.bincount(self.labels, z)) > limits * spreads)
-            | (squares > chdtri(freedom, FALSE_ALARMS / len(self.sizes)))
+        return np.array(
+            [
+                np.bincount(self.labels, np.abs(z) > self.row_limit) > 0,
+                squares > chdtri(freedom, FALSE_ALARMS / len(self.sizes)),
+                np.abs(np.bincount(self.labels, z)) > limits * spreads,
+            ]
         )
