@@ -87,7 +87,7 @@ def learn(
     spec = validate(LearnSpec, {"seed": seed, "model": model, "sampling": sampling or {}})
     families.check(spec, shots.povm, shots.lattice, shots.n_measured, shots)
     memory = Memory(spec, {steps.SHOTS: shots.to_record()})
-    pipeline.execute(memory, [pipeline.learning(spec, shots.n_sites)], in_threads(device))
+    pipeline.execute(memory, [pipeline.learning(spec, shots.outcomes.shape)], in_threads(device))
     if memory.read(steps.MODEL).attrs["learning"].get("converged") is False:
         warnings.warn(NOT_CONVERGED, RuntimeWarning, stacklevel=2)
     return Model(memory, device)

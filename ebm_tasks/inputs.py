@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from ebm_tasks import families, states, tracking
+from ebm_tasks import families, paging, states, tracking
 from ebm_tasks.io.readers import read_povm, read_shots
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
@@ -48,6 +46,10 @@ class Inputs:
         is_exact = math.isinf(self.n_shots)
         return int(len(self.povm) ** self.lattice.n_sites if is_exact else self.n_shots)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_rows, self.lattice.n_sites
+
     def check_learnable(self) -> None:
         """Refuse what would fail only after the shots were measured."""
         families.check(self.spec, self.povm, self.lattice, self.n_shots, self.shots)
@@ -65,7 +67,8 @@ class Inputs:
             for name, array in sorted(record.arrays.items()):
                 exact = array.dtype.kind in "iub" or name == "probabilities"
                 digest.update(name.encode())
-                digest.update(np.ascontiguousarray(array if exact else array.round(6) + 0.0).data)
+                for block in paging.contents(array if exact else array.round(6) + 0.0):
+                    digest.update(block)
         if isinstance(self.spec.state, FileSpec):
             digest.update(Path(self.spec.state.path).expanduser().read_bytes())
         sizes = {"n_sites": self.lattice.n_sites, "n_rows": self.n_rows}

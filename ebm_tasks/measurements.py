@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ebm_tasks.designs import settings, sources
+from ebm_tasks import paging
+from ebm_tasks.designs import settings, shards, sources
 from ebm_tasks.designs.design import Design, check_choice, deal_folds
 from ebm_tasks.direct import shadows
 from ebm_tasks.errors import InputError
@@ -79,8 +80,13 @@ class Measurements:
     def mass(self) -> np.ndarray:
         """Each row's weight in an average; their mean is 1."""
         if self.probabilities is None:
-            return np.ones(len(self), np.float32)
+            return np.broadcast_to(np.float32(1), len(self))
         return self.probabilities / self.probabilities.mean()
+
+    @property
+    def shards(self) -> list[slice]:
+        """An exact distribution is one, as a part of it stands for nothing."""
+        return shards.shards(len(self)) if self.probabilities is None else [slice(0, len(self))]
 
     @cached_property
     def design(self) -> Design:
@@ -115,7 +121,7 @@ class Measurements:
         """Labels of the shots that vary together: a walker's draws, or a random setting's shots."""
         return self.design.labels if self.design.kind == "random" else self.groups
 
-    def changed(self, rows: np.ndarray | None = None, povm: POVM | None = None) -> Self:
+    def changed(self, rows: np.ndarray | slice | None = None, povm: POVM | None = None) -> Self:
         """Some of the rows, or the same ones read through another POVM."""
         kept = slice(None) if rows is None else rows
         extras = {name: getattr(self, name) for name in _EXTRAS}
@@ -137,27 +143,47 @@ class Measurements:
         """(frame, site, outcome, 4) coordinates of the effects, and each shot's frame."""
         if self.axes is None or self.frames is None:
             coordinates = self.povm.site_coordinates(self.n_sites)[None]
-            return coordinates.astype(np.float32), np.zeros(len(self), np.int32)
+            return coordinates.astype(np.float32), np.broadcast_to(np.int32(0), len(self))
         along_z = 3 * self.povm.site_coordinates(self.n_sites)[:, :2]
         return shadows.turned(along_z.astype(np.float32), self.axes), self.frames
 
-    def folds(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Deal the shots at random into `count` equal folds.
+    def folds(self, count: int, rng: np.random.Generator, rows: slice = slice(None)) -> np.ndarray:
+        """Deal these rows at random into `count` equal folds.
 
-        Clusters stay together, and each setting of a fixed design is spread over the folds.
+        Each setting of a fixed design is spread over the folds. Clusters stay together, and with
+        the same `rng` they fall into the same folds whichever rows are asked about.
         """
-        return deal_folds(len(self), count, rng, self.clusters, self.design.labels)
+        if self.clusters is not None:
+            ranks = self._cluster_ranks
+            return (rng.permutation(ranks[-1] + 1) % count)[ranks[self.clusters[rows]]]
+        strata = None if self.design.labels is None else self.design.labels[rows]
+        return deal_folds(len(self.outcomes[rows]), count, rng, strata)
+
+    @cached_property
+    def _cluster_ranks(self) -> np.ndarray:
+        assert self.clusters is not None
+        return (np.bincount(self.clusters) > 0).cumsum() - 1
+
+    def frequencies(self) -> np.ndarray:
+        """Of a small system's joint outcomes, with one axis a site."""
+        total = np.zeros((len(self.povm),) * self.n_sites)
+        for rows in self.shards:
+            found = shadows.histogram(self.outcomes[rows].T, len(self.povm), self.mass[rows])
+            total += found * (rows.stop - rows.start)
+            paging.release(self.outcomes)
+        return total / len(self)
 
     def resample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, site) outcomes of `povm`, drawn from these with replacement."""
         chances = None if self.probabilities is None else self.mass / len(self)
         return self.as_outcomes(rng.choice(len(self), count, p=chances))
 
-    def as_outcomes(self, rows: np.ndarray | slice) -> np.ndarray:
+    def as_outcomes(self, rows: np.ndarray) -> np.ndarray:
         """These rows as outcomes of `povm`: after unitaries, the nearest Pauli outcomes."""
+        outcomes = paging.taken(self.outcomes, rows)
         if self.axes is None or self.frames is None:
-            return self.outcomes[rows]
-        seen = self.axes[self.frames[rows]] * (1 - 2 * self.outcomes[rows, :, None].view(np.int8))
+            return outcomes
+        seen = self.axes[self.frames[rows]] * (1 - 2 * outcomes[..., None].view(np.int8))
         return (seen @ self.povm.directions.T.astype(np.float32)).argmax(axis=2).astype(np.uint8)
 
     def to_record(self) -> Record:

@@ -188,10 +188,11 @@ class Model:
         alike = (reference.n_sites, len(reference.povm)) == (self.shots.n_sites, len(self.povm))
         if not alike or not np.allclose(reference.povm.effects, self.povm.effects, atol=1e-4):
             raise InputError("The reference must have the same sites and POVM as the model.")
-        target = metrics.frequencies(reference)
+        metrics.outcome_shape(reference)  # refuses a large system
+        target = reference.frequencies()
         if draws is None:
             return metrics.total_variation(self.probabilities(), target, math.inf)
-        return metrics.total_variation(metrics.frequencies(self.sample(draws, seed)), target, draws)
+        return metrics.total_variation(self.sample(draws, seed).frequencies(), target, draws)
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
         """Write a Zarr store that `load` reads. `overwrite` replaces only a saved model."""

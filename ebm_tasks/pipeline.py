@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from ebm_tasks import steps, tracking
+from ebm_tasks.designs.shards import shards
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.specs import LearnSpec, RunSpec
@@ -39,8 +40,11 @@ def simulation(spec: RunSpec) -> list[Stage]:
     ]
 
 
-def learning(spec: LearnSpec, n_sites: int) -> Stage:
+def learning(spec: LearnSpec, shape: tuple[int, ...]) -> Stage:
+    """For (shot, site) outcomes of this `shape`."""
+    n_rows, n_sites = shape
     gpu = spec.model.accelerated
+    shuffle = [Task("shuffle shots", steps.SHUFFLED, steps.shuffle)] * (len(shards(n_rows)) > 1)
     shared = [
         Task(f"shared fit {name}".strip(), steps.shared_name(name), steps.fit_shared, (name,), gpu)
         for name in (*spec.model.rivals, *reversed(spec.model.candidates))  # the longest first
@@ -65,7 +69,7 @@ def learning(spec: LearnSpec, n_sites: int) -> Stage:
     ]
     choose = Task("choose model", steps.COMBINED, steps.combine, (), gpu and spec.model.searches)
     chosen = [choose] if refits or survey else []
-    return Stage("learn", [survey, shared + spins, chosen, refits, [collect]])
+    return Stage("learn", [shuffle, survey, shared + spins, chosen, refits, [collect]])
 
 
 def sampling(spec: LearnSpec) -> Stage:
@@ -93,13 +97,16 @@ def _report(folder: RunFolder, seconds: dict[str, float]) -> None:
 
 
 def stages(
-    spec: RunSpec, n_sites: int, until: Goal = "report", seconds: dict[str, float] | None = None
+    spec: RunSpec,
+    shape: tuple[int, ...],
+    until: Goal = "report",
+    seconds: dict[str, float] | None = None,
 ) -> list[Stage]:
     """A run's stages. The report shows `seconds` as it stands when the report's turn comes."""
     if until == "shots":
         return simulation(spec)
     last = reporting({} if seconds is None else seconds)
-    return [*simulation(spec), learning(spec, n_sites), sampling(spec), estimation(), last]
+    return [*simulation(spec), learning(spec, shape), sampling(spec), estimation(), last]
 
 
 def unfinished(workspace: Workspace, stage: Stage) -> list[list[Task]]:
@@ -133,4 +140,4 @@ def execute(
 def complete(folder: RunFolder, runner: Runner, until: Goal = "report") -> None:
     """Take a run from wherever it stands to its goal."""
     seconds: dict[str, float] = {}
-    execute(folder, stages(folder.spec, folder.inputs["n_sites"], until, seconds), runner, seconds)
+    execute(folder, stages(folder.spec, folder.shape, until, seconds), runner, seconds)

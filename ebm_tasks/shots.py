@@ -1,7 +1,7 @@
 """Shots as users hold them, with their direct estimates."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +13,7 @@ from ebm_tasks.designs.sources import MAX_CELLS, check_size
 from ebm_tasks.direct import estimation, shadows, subsystems
 from ebm_tasks.direct.purity import Purity, Renyi2
 from ebm_tasks.estimate import Estimate
+from ebm_tasks.paging import blocks
 
 if TYPE_CHECKING:
     from ebm_tasks.direct.pair_table import DirectTable
@@ -64,16 +65,16 @@ class Shots(Constructors):
 
         Its error is never below what one more shot could change: an unseen outcome may still occur.
         """
-        mean = float(values @ self.mass / len(self))
-        deviations, units, means, strata = values - mean, len(self), 1, self.design.labels
+        mean = float(sum(values[rows] @ self.mass[rows] for rows in blocks(values)) / len(self))
+        deviations: Iterable[np.ndarray] = (values[rows] - mean for rows in blocks(values))
+        units, means, strata = len(self), 1, self.design.labels
         if self.clusters is not None:
-            deviations = np.bincount(self.clusters, deviations)
+            deviations = [np.bincount(self.clusters, values - mean)]
             units = max(int(np.count_nonzero(np.bincount(self.clusters))), 2)
         elif self.design.is_uniform and strata is not None and strata.max() + 1 < len(self):
             sizes = np.bincount(strata)
-            deviations -= (np.bincount(strata, deviations) / sizes)[strata]
-            means = len(sizes)
-        spread = math.sqrt(deviations @ deviations * units / (units - means))
+            deviations, means = [values - (np.bincount(strata, values) / sizes)[strata]], len(sizes)
+        spread = math.sqrt(sum(part @ part for part in deviations) * units / (units - means))
         return Estimate(mean, float(max(spread, shadows.reach(bound, mean)) / self.n_measured))
 
     def direct(self, quantity: observables.Quantity) -> Estimate:

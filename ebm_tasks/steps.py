@@ -5,9 +5,8 @@ A step imports what it alone needs, so that planning a run or showing its status
 
 import math
 
-import numpy as np
-
-from ebm_tasks import families, seeds, states
+from ebm_tasks import families, paging, seeds, states
+from ebm_tasks.designs import shards
 from ebm_tasks.io.readers import read_povm
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
@@ -18,7 +17,7 @@ from ebm_tasks.tasks import Workspace
 
 STATE, SHOTS, MODEL = "state.zarr", "shots.zarr", "model.zarr"
 DRAWS, ESTIMATES, SUMMARY = "draws.zarr", "estimates.zarr", "summary.json"
-SHARD_SHOTS = 25_000
+_SHOTS_A_TASK = 25_000
 
 
 def scratch(stage: str) -> str:
@@ -27,6 +26,7 @@ def scratch(stage: str) -> str:
 
 
 SURVEY, COMBINED = f"{scratch('learn')}/survey.zarr", f"{scratch('learn')}/combined.zarr"
+SHUFFLED = f"{scratch('learn')}/shuffled.zarr"
 
 
 def shard_name(index: int) -> str:
@@ -54,7 +54,7 @@ def chain_name(index: int) -> str:
 
 
 def shard_count(n_shots: float) -> int:
-    return 0 if math.isinf(n_shots) else math.ceil(n_shots / SHARD_SHOTS)
+    return 0 if math.isinf(n_shots) else math.ceil(n_shots / _SHOTS_A_TASK)
 
 
 def prepare_state(workspace: Workspace) -> Record:
@@ -64,7 +64,7 @@ def prepare_state(workspace: Workspace) -> Record:
 
 def measure_shard(workspace: Workspace, index: int) -> Record:
     spec, state = _simulated(workspace)
-    n_shots = int(min(SHARD_SHOTS, spec.measure.shots - index * SHARD_SHOTS))
+    n_shots = int(min(_SHOTS_A_TASK, spec.measure.shots - index * _SHOTS_A_TASK))
     # The state's parameters enter the seed, so the points of a sweep have independent noise.
     parameters = state.model_dump_json(exclude_defaults=True, exclude={"path"})
     povm, rng = _povm(spec), seeds.stream(spec.seed, parameters, index)
@@ -82,9 +82,10 @@ def collect_shots(workspace: Workspace) -> Record:
     if math.isinf(spec.measure.shots):
         distribution = povm.misread_distribution(state.probabilities(povm))
         return Shots.exact(distribution, povm, lattice, origin).to_record()
-    outcomes = np.empty((int(spec.measure.shots), lattice.n_sites), np.uint8)
-    for index, start in enumerate(range(0, len(outcomes), SHARD_SHOTS)):
-        outcomes[start : start + SHARD_SHOTS] = workspace.read(shard_name(index))["outcomes"]
+    outcomes = paging.empty((int(spec.measure.shots), lattice.n_sites))
+    for index, start in enumerate(range(0, len(outcomes), _SHOTS_A_TASK)):
+        outcomes[start : start + _SHOTS_A_TASK] = workspace.read(shard_name(index))["outcomes"]
+        paging.release(outcomes)
     return Shots(outcomes, povm, lattice, origin, settings="independent").to_record()
 
 
@@ -99,8 +100,12 @@ def _simulated(workspace: Workspace) -> tuple[RunSpec, StateSpec]:
     return spec, spec.state
 
 
+def shuffle(workspace: Workspace) -> Record:
+    return shards.shuffled(workspace.read(SHOTS), seeds.stream(workspace.spec.seed, "shuffle"))
+
+
 def _shots(workspace: Workspace) -> Shots:
-    return Shots.from_record(workspace.read(SHOTS))
+    return Shots.from_record(workspace.read(SHUFFLED if workspace.has(SHUFFLED) else SHOTS))
 
 
 def survey(workspace: Workspace) -> Record:
@@ -149,7 +154,7 @@ def refit(workspace: Workspace, index: int, device: str = "cpu") -> Record:
 
     seed, shots, model = workspace.spec.seed, _shots(workspace), workspace.read(COMBINED)
     spec, rows = families.Fitted(model).spec, half(shots, seed, index)
-    if not spec.refits_in_tasks or not len(rows):
+    if not spec.refits_in_tasks or rows is None:
         return Record()
     return families.family(spec).refit(shots, spec, seed, device, model, rows)
 

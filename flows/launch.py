@@ -33,7 +33,7 @@ def run(
     """Do what is missing of one run. `cluster` is a cluster file or a scheduler's address."""
     where = read_cluster(cluster)
     with pipeline.opened(out, inputs) as folder:
-        stages = pipeline.stages(folder.spec, inputs.lattice.n_sites, until)
+        stages = pipeline.stages(folder.spec, inputs.shape, until)
         if waves := pipeline.remaining(folder, stages):
             if inputs.shots:  # Or this process would hold a copy of its own to the end.
                 inputs.shots.outcomes = folder.mapped(steps.SHOTS)["outcomes"]

@@ -32,7 +32,7 @@ def describe(work: Inputs | Plan, out: Path, where: ClusterSpec) -> str:
             lines.append(inputs)
             continue
         folder.check_claimable(inputs.spec, inputs.facts())
-        waves = pipeline.remaining(folder, pipeline.stages(inputs.spec, inputs.lattice.n_sites))
+        waves = pipeline.remaining(folder, pipeline.stages(inputs.spec, inputs.shape))
         tasks.update(re.sub(r" \d+$", "", task.name) for wave in waves for task in wave)
         sizes += [stored_bytes(inputs)] if waves else []
     lines.append(f"{tasks.total():,} tasks to do in {len(sizes):,} run(s) under {out}")

@@ -23,7 +23,7 @@ def tomography(
     shared, folder = session.current(), RunFolder(out)
     with shared.running():
         watch = artifacts.with_progress(shared.watch) if rank is None else ignore
-        stages = pipeline.stages(folder.spec, folder.inputs["n_sites"], until)
+        stages = pipeline.stages(folder.spec, folder.shape, until)
         pipeline.complete(folder, on_cluster(folder, stages, watch, rank or 0), until)
         if until == "report":
             artifacts.publish_table(out / "observables.csv", rows=200 if rank is None else 30)

@@ -151,7 +151,7 @@ def test_orbits_average_over_the_powers_of_a_move(sites, axes, flips):
 def test_halves_are_balanced_and_keep_groups_together(seed, count):
     groups = np.arange(count) // 3
     shots = et.Shots(np.zeros((count, 1), int), "computational", groups=groups)
-    members = np.array([np.isin(np.arange(count), half(shots, seed, k)) for k in range(8)])
+    members = np.array([np.isin(np.arange(count), half(shots, seed, k).first) for k in range(8)])
     assert (members.sum(axis=0) == 4).all()
     assert (members == members[:, 3 * groups]).all()
 

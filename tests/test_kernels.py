@@ -141,10 +141,10 @@ def test_losses_and_gradients_agree_with_differences_and_across_engines(screenin
     gradients = []
     for device in DEVICES:
         engine = engine_for(net, device)
-        problem = [engine.put(a) for a in (weights, sites, state.T.copy(), mass, rows)]
+        problem = [engine.put(a) for a in (weights, sites, state.T.copy(), rows, mass[rows])]
         losses, gradient = map(engine.get, engine.gradient(*problem, screening))
         assert_allclose(losses, truth(weights), rtol=1e-4)
-        assert_allclose(engine.get(engine.losses(*problem, screening)), losses, rtol=1e-5)
+        assert_allclose(engine.get(engine.losses(*problem[:-1], screening)), losses, rtol=1e-5)
         size = np.abs(gradient).max()
         assert_allclose((gradient * step).sum(axis=1), slope, rtol=1e-3, atol=1e-9 * size)
         gradients.append(gradient)

@@ -17,6 +17,7 @@ from ebm_tasks.energies.protocol import Conditionals, Machine
 from ebm_tasks.errors import InputError
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import split
 from ebm_tasks.pauli import MATRICES
 from ebm_tasks.povm import POVM
@@ -195,7 +196,7 @@ def test_refits_on_halves_scatter_as_far_as_the_fit_misses():
     truth = PurifiedMPS.from_tensors(random_tensors(6, 2, 1, rng), "random")
     shots = Shots(truth.measure(TETRAHEDRAL, 20_000, rng), TETRAHEDRAL)
     model = searched(shots)
-    halves = (np.flatnonzero(shots.folds(2, rng)) for _ in range(8))
+    halves = (Rows.given(shots, np.flatnonzero(shots.folds(2, rng))) for _ in range(8))
     refits = [model | mps.refit(shots, None, 0, "cpu", model, rows) for rows in halves]
     noise = np.var([state_of(each).pair_moments() for each in refits], axis=0, ddof=1).mean()
     miss = np.mean((state_of(model).pair_moments() - truth.pair_moments()) ** 2)

@@ -21,7 +21,7 @@ SPEC = validate(RunSpec, {"state": {"kind": "tim", "lattice": "chain:3"}})
 
 @given(st.lists(st.integers(0, 12), max_size=5))
 def test_however_often_a_run_is_cut_short_each_task_is_done_once(lives):
-    workspace, stages, done = Memory(SPEC), pipeline.stages(SPEC, 3), []
+    workspace, stages, done = Memory(SPEC), pipeline.stages(SPEC, (1000, 3)), []
 
     def runner_for(life):
         left = iter(range(life))

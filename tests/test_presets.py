@@ -18,7 +18,7 @@ def test_every_point_of_a_preset_validates_and_plans(name):
     for plan in [alone, Plan.of(values)] if values.get("over") else [alone]:
         for point in plan.points:
             inputs = plan.inputs(point)
-            stages = pipeline.stages(inputs.spec, inputs.facts()["n_sites"])
+            stages = pipeline.stages(inputs.spec, inputs.shape)
             assert [stage.name for stage in stages][::5] == ["state", "report"]
 
 

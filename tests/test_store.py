@@ -11,9 +11,9 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal
 
 import ebm_tasks as et
-from ebm_tasks import pipeline
+from ebm_tasks import paging, pipeline
 from ebm_tasks.inputs import Inputs
-from ebm_tasks.io import unpacking, zarr_store
+from ebm_tasks.io import zarr_store
 from ebm_tasks.io.recent import Remembering
 from ebm_tasks.io.workspaces import RunFolder
 from ebm_tasks.io.zarr_store import read_record, write_record
@@ -44,7 +44,7 @@ def run(tmp_path_factory):
     values = {"state": STATE, "measure": {"shots": 1000}, "model": MODEL, "sampling": SAMPLING}
     inputs = Inputs.read(validate(RunSpec, values))
     with pipeline.opened(tmp_path_factory.mktemp("run"), inputs) as folder:
-        pipeline.execute(folder, pipeline.stages(folder.spec, 3)[:-1], in_threads())
+        pipeline.execute(folder, pipeline.stages(folder.spec, folder.shape)[:-1], in_threads())
     return folder.path
 
 
@@ -168,7 +168,7 @@ def test_saving_replaces_nothing_but_a_model_and_only_when_asked(run, store):
 
 
 def test_workers_share_one_checked_copy_of_many_shots(tmp_path, monkeypatch):
-    monkeypatch.setattr(unpacking, "MAPPED_FROM_BYTES", 1)
+    monkeypatch.setattr(paging, "MAPPED_FROM_BYTES", 1)
     RunFolder(tmp_path).write("shots.zarr", Record().add("outcomes", "shot site", OUTCOMES))
     assert_array_equal(RunFolder(tmp_path).mapped("shots.zarr")["outcomes"], OUTCOMES)
     (copy,) = tmp_path.glob(".*.draft")

@@ -65,7 +65,7 @@ def test_symmetries_of_the_state_keep_the_answers_with_one_fit(family):
     shots, exact = (et.simulate(state, "computational", n) for n in (10_000, math.inf))
     model = et.learn(shots, family=family, symmetries=names)
     assert model.total_variation(exact).distance < 0.015
-    tasks = [task.name for wave in pipeline.learning(model.spec, 5).waves for task in wave]
+    tasks = [task.name for wave in pipeline.learning(model.spec, (1000, 5)).waves for task in wave]
     assert [name for name in tasks if "fit " in name and "refit" not in name] == []
     assert tasks[0] == "shared fit"
 

@@ -12,9 +12,10 @@ from ebm_tasks.born import chain_tensors
 from ebm_tasks.born.chain_descent import Schedule, Trainer
 from ebm_tasks.born.chain_machine import ChainMachine
 from ebm_tasks.born.chain_tensors import Chain
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.povm import POVM
 from ebm_tasks.shots import Shots
-from timing.clocks import Rows, least
+from timing.clocks import Table, least
 
 BATCH, STEPS, DRAWS, PLAIN_DRAWS = 256, 50, 100_000, 50
 
@@ -25,7 +26,7 @@ def compare(n: int, bond: int) -> dict[str, Any]:
     machine = ChainMachine(chain, POVM.named("computational"), "cpu")
     shots = Shots(machine.draw(BATCH, rng, {}).T, machine.povm)
     trainer, schedule = Trainer(shots, "cpu", rng), Schedule(BATCH, np.full(STEPS, 0.01), 1)
-    problem = chain, np.arange(BATCH), schedule, False, trainer.scorer.still
+    problem = chain, Rows.all(shots), schedule, False, trainer.scorer.still
     step = least(lambda: trainer.descend(*problem)) / STEPS
     draw = least(lambda: machine.draw(DRAWS, rng, {})) / DRAWS
 
@@ -55,6 +56,6 @@ def compare(n: int, bond: int) -> dict[str, Any]:
     }
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     torch.set_num_threads(1)
     yield from (compare(16, 8), compare(64, 16))

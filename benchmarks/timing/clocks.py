@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info
 
 from ebm_tasks.tasks import single_threaded_blas, usable_cores
 
-Rows = Iterator[dict[str, Any]]
+Table = Iterator[dict[str, Any]]
 EBM_TOMO = [sys.executable, "-m", "flows.cli"]
 
 

@@ -7,7 +7,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from timing.clocks import EBM_TOMO, Rows, command, tasks_of
+from timing.clocks import EBM_TOMO, Table, command, tasks_of
 from timing.recipe import keras_seconds, warm_up
 
 SIZES = [(5, 10**k) for k in (3, 5, 7)] + [(50, 10**k) for k in range(3, 8)]
@@ -35,7 +35,7 @@ def learning(out: Path, *words: object) -> dict[str, Any]:
     }
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     warm_up()
     for index, arguments in enumerate(options.learn or ()):
         yield {"Arguments": arguments} | learning(scratch / str(index), *shlex.split(arguments))

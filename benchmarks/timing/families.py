@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import ebm_tasks as et
-from timing.clocks import Rows, cpu, thermal_chain
+from timing.clocks import Table, cpu, thermal_chain
 from timing.recipe import keras_seconds
 
 FAMILIES = ("auto", "bloch", "neural", "mps", "symmetric", "polynomial", "ttn", "peps")
@@ -40,7 +40,7 @@ def timed(family: str, n_sites: int, n_shots: int) -> dict[str, Any]:
     }
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     for family in options.only or FAMILIES:
         timed(family, 25, 200)  # for its imports and its compiled code
         for size in options.sizes or SIZES:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from timing.clocks import Rows, command
+from timing.clocks import Table, command
 
 BLOCK = 100_000
 FORMS = {
@@ -60,7 +60,7 @@ def write(path: Path, form: str, n_shots: int, n_sites: int) -> None:
             file.write(block.tobytes() if form == "npy" else block.tobytes().replace(b"\0", b""))
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     for form in options.only or FORMS:
         for n_sites, n_shots in options.sizes or ((60, 10**6), (60, 10**7)):
             files = {"path": form, "bases": "bases"} if form == "strings" else {"path": form}

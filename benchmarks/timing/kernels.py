@@ -12,8 +12,9 @@ from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.net import Net, layers, weight_count
 from ebm_tasks.learning.descent import Trainer
 from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.shots import Shots
-from timing.clocks import Rows, least
+from timing.clocks import Table, least
 
 SITES, OUTCOMES, BATCH = 50, 4, 5000
 LABELS = np.linspace(-1, 1, OUTCOMES, dtype=np.float32)
@@ -78,8 +79,8 @@ def training_rates() -> tuple[float, float]:
     """Examples a second by Interaction Screening and Adam: ours, with shuffling, and torch's."""
     shots = RNG.integers(OUTCOMES, size=(20 * BATCH, SITES), dtype=np.uint8)
     recipe = Recipe(objective="screening", optimiser="adam", batch=BATCH, epochs=1)
-    trainer = Trainer(NET, Shots(shots, "tetrahedral"), np.array([[0]]), recipe, "cpu")
-    rows = np.arange(len(shots))
+    rows = Rows.all(measured := Shots(shots, "tetrahedral"))
+    trainer = Trainer(NET, measured, np.array([[0]]), recipe, "cpu")
     net = [torch.tensor(a, requires_grad=True) for pair in layers(NET, WEIGHTS[0]) for a in pair]
     inputs, adam = torch.tensor(LABELS[shots[:BATCH, 1:]].T.copy()), torch.optim.Adam(net)
     targets = torch.eye(OUTCOMES)[:, shots[:BATCH, 0].tolist()] - 1 / OUTCOMES
@@ -93,11 +94,11 @@ def training_rates() -> tuple[float, float]:
         (-(units * targets).sum(0)).exp().mean().backward()
         adam.step()
 
-    ours = least(lambda: trainer.descend(WEIGHTS[:1], rows, rows[:0], RNG))
+    ours = least(lambda: trainer.descend(WEIGHTS[:1], rows, RNG))
     return len(rows) / ours, BATCH / least(peer)
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     torch.set_num_threads(1)
     square = RNG.random((1024, 1024), np.float32)
     products = {

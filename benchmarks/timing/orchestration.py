@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from timing.clocks import EBM_TOMO, Rows, command, tasks_of
+from timing.clocks import EBM_TOMO, Table, command, tasks_of
 
 REDUCED = ["measure.shots=5000", "model.epochs=12", "sampling.sweeps=32"]
 TINY = ["state.lattice=chain:2", "measure.povm=computational", "measure.shots=200", "track=Z0"]
@@ -22,7 +22,7 @@ def sweep_command(preset: str, settings: list[str], over: list[str], out: Path) 
     return [*EBM_TOMO, "sweep", preset, *options, f"--out={out}"]
 
 
-def grid(scratch: Path) -> Rows:
+def grid(scratch: Path) -> Table:
     over = ["state.g=0.5,0.75,1,1.5,2", "state.beta=0.25,0.5,0.75,1,1.5"]
     for workers in (1, 2):
         out, cluster = scratch / str(workers), scratch / "cluster.toml"
@@ -38,7 +38,7 @@ def grid(scratch: Path) -> Rows:
         }
 
 
-def many(scratch: Path) -> Rows:
+def many(scratch: Path) -> Table:
     over = ["state.g=0.1:2:0.1", "state.beta=0.1:2:0.1"]
     driver = psutil.Popen(sweep_command("quick", TINY, over, scratch), stdout=subprocess.PIPE)
     for line in driver.stdout:
@@ -51,7 +51,7 @@ def many(scratch: Path) -> Rows:
         raise SystemExit("The sweep failed.")
 
 
-def tasks(scratch: Path, count: int = 3000) -> Rows:
+def tasks(scratch: Path, count: int = 3000) -> Table:
     import flows  # noqa: F401  It turns telemetry off, so it comes before Prefect.
 
     # isort: split
@@ -88,7 +88,7 @@ def tasks(scratch: Path, count: int = 3000) -> Rows:
             yield {"Process": role, "CPU ms an empty task": 1e3 * (seconds - before[role]) / count}
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     for table in (tasks, grid, many):
         if table.__name__ in (options.only or [table.__name__]):
             (folder := scratch / table.__name__).mkdir()

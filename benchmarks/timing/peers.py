@@ -11,7 +11,7 @@ import ebm_tasks as et
 from ebm_tasks.energies import polynomial
 from ebm_tasks.pauli import LETTERS, PairTable
 from ebm_tasks.specs.models import PolynomialSpec
-from timing.clocks import Rows, cpu, least, thermal_chain
+from timing.clocks import Table, cpu, least, thermal_chain
 from timing.simulation import TETRAHEDRAL, prepare
 
 STRINGS_FOR_PENNYLANE = 300
@@ -44,7 +44,7 @@ def import_pennylane() -> Any:
     return pennylane
 
 
-def pennylane() -> Rows:
+def pennylane() -> Table:
     """It takes one string at a time, so some of them are timed and scaled to all."""
     qml, shots = import_pennylane(), et.simulate(thermal_chain(50), "pauli")
     bits, recipes = shots.outcomes % 2, np.array([2, 0, 1], np.uint8)[shots.outcomes // 2]
@@ -64,7 +64,7 @@ def pennylane() -> Rows:
     yield compared(job, "PennyLane's ClassicalShadow", least(ours), theirs * len(table) / len(some))
 
 
-def quimb() -> Rows:
+def quimb() -> Table:
     """It draws one shot at a time, so some are timed and scaled. It has only the Z basis."""
     import quimb.tensor as qtn
 
@@ -76,7 +76,7 @@ def quimb() -> Rows:
     yield compared("100,000 shots of the critical 50-qubit chain", "quimb's sampler", ours, theirs)
 
 
-def sklearn() -> Rows:
+def sklearn() -> Table:
     """Each solver takes the loosest tolerance that gives our fit, and is handed its floats."""
     from sklearn.linear_model import LogisticRegression
 
@@ -102,7 +102,7 @@ def sklearn() -> Rows:
             yield compared(job, f"scikit-learn's {best}", ours, times[best])
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     for peer in (pennylane, quimb, sklearn):
         if peer.__name__ in (options.only or [peer.__name__]):
             yield from peer()

@@ -17,7 +17,7 @@ import ebm_tasks as et
 from ebm_tasks.estimators.metrics import paper_errors
 from ebm_tasks.pauli import PairTable
 from ebm_tasks.tasks import usable_cores
-from timing.clocks import EBM_TOMO, Rows, command, cpu, thermal_chain
+from timing.clocks import EBM_TOMO, Table, command, cpu, thermal_chain
 from timing.simulation import TETRAHEDRAL, prepare
 
 SITES, SHOTS, EPOCHS = 50, 100_000, 500
@@ -46,7 +46,7 @@ def warm_up() -> None:
     et.learn(shots, **SINGLE_FIT).expect("Z0 Z1 Z2")
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     keras, cores = keras_seconds(scratch, options, SITES, SHOTS), usable_cores()
     warm_up()
 

@@ -9,7 +9,7 @@ import numpy as np
 from ebm_tasks import states
 from ebm_tasks.povm import POVM
 from ebm_tasks.specs import RunSpec, validate
-from timing.clocks import Rows, cpu
+from timing.clocks import Table, cpu
 
 SHOTS = 50_000
 TETRAHEDRAL, Z_BASIS = POVM.named("tetrahedral"), POVM.named("computational")
@@ -46,7 +46,7 @@ def timed(povm: POVM, keys: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     prepare(Z_BASIS, {"lattice": "chain:4", "method": "mps"})  # for its imports
     for name in options.only or STATES:
         yield from (timed(*case) for case in STATES[name])

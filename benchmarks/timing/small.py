@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from timing.clocks import EBM_TOMO, Rows, command, thermal_chain
+from timing.clocks import EBM_TOMO, Table, command, thermal_chain
 
 SCRIPT = "import ebm_tasks as et; et.learn(et.simulate({}, shots={})).expect('Z0 Z1')"
 
 
-def rows(scratch: Path, options: Namespace) -> Rows:
+def rows(scratch: Path, options: Namespace) -> Table:
     for n_sites, n_shots in options.sizes or ((5, 10_000),):
         settings = f"state.lattice=chain:{n_sites}", f"measure.shots={n_shots}"
         flow = [*EBM_TOMO, "run", "quick", *(f"--set={setting}" for setting in settings), "--out"]

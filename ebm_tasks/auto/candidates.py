@@ -45,8 +45,8 @@ def _trial(shots: Shots, spec: ModelSpec, seed: int) -> Record:
     except InputError:
         return Record()
     rows, held_out = selection.split(shots, seed)
-    rows = seeds.stream(seed, "trial").permutation(rows)[:_MOST_SHOTS_FOR_A_TRIAL]
-    some = Shots(shots.outcomes[rows], shots.povm, shots.lattice, settings="independent")
+    sample = rows.sample(_MOST_SHOTS_FOR_A_TRIAL, seeds.stream(seed, "trial"))
+    some = Shots(shots.outcomes[sample], shots.povm, shots.lattice, settings="independent")
     energy = families.Fitted(whole_fit(some, spec, seed)).model
     state, losses = shots.outcomes[held_out].T.copy(), np.zeros(len(held_out))
     for site, seen in enumerate(state):

@@ -10,6 +10,7 @@ from ebm_tasks.born import mps
 from ebm_tasks.energies import bloch, links
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.learning import selection
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.pooling.orbits import Orbits
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
@@ -37,22 +38,18 @@ class Contest:
         ]
         kept = int(selection.clearly_positive(losses[0] - losses[-1], _TIE))
         self.losses[name] = losses[kept]
-        self._finish[name] = lambda: self._linked(nets[kept], np.arange(len(self.shots)))
+        self._finish[name] = lambda: self._linked(nets[kept], Rows.all(self.shots))
 
-    def _linked(self, net: Record, rows: np.ndarray) -> Record:
+    def _linked(self, net: Record, rows: Rows) -> Record:
         found = links.fit(self.shots, self.seed, self.device, net | self.survey, rows)
         net.attrs["learning"]["links"] = bool(found.arrays)
         return families.described(net | found, NET)
 
     def enter_mps(self, name: str, fit: Record) -> None:
         def finish() -> Record:
-            model, rows = (
-                whole_fit(self.shots, spec_of("mps"), self.seed, fit),
-                np.arange(len(self.shots)),
-            )
-            return model | mps.refit(
-                self.shots, spec_of("mps"), self.seed, self.device, model, rows
-            )
+            spec, rows = spec_of("mps"), Rows.all(self.shots)
+            model = whole_fit(self.shots, spec, self.seed, fit)
+            return model | mps.refit(self.shots, spec, self.seed, self.device, model, rows)
 
         self.losses[name], self._finish[name] = fit["held_out_losses"], finish
 

@@ -13,6 +13,7 @@ from ebm_tasks.born.chain_tensors import Chain, Metric, balanced, between, inner
 from ebm_tasks.errors import TomographyError
 from ebm_tasks.kernels.lanes import BLOCK
 from ebm_tasks.learning.optimisers import Adam
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.shots import Shots
 
 _MOMENTUM, _LONGEST_STEP = 0.9, 0.1
@@ -106,13 +107,13 @@ class Trainer:
         self.chances = shots.probabilities
         self.is_classical = len(shots.povm.visible_axes) == 1
 
-    def count(self, rows: np.ndarray) -> float:
+    def count(self, rows: Rows) -> float:
         return len(rows) if self.chances is None else math.inf
 
     def descend(
         self,
         chain: Chain,
-        rows: np.ndarray,
+        rows: Rows,
         schedule: Schedule,
         tied: bool,
         moves: Moves,
@@ -142,17 +143,18 @@ class Trainer:
             (total / schedule.averaged).astype(np.complex64), total_white / schedule.averaged
         )
 
-    def batches(self, rows: np.ndarray, size: int, steps: int) -> Iterator[np.ndarray]:
+    def batches(self, rows: Rows, size: int, steps: int) -> Iterator[np.ndarray]:
         """Epoch after epoch; of an exact distribution, evenly spaced quantiles."""
         if self.chances is not None:
-            limits = self.chances[rows].cumsum()
+            limits = self.chances[rows.first].cumsum()
             for _ in range(steps):
                 marks = (np.arange(size) + self.rng.random(size)) * (limits[-1] / size)
-                yield rows[np.searchsorted(limits[:-1], marks, "right")]
-        waiting = rows[:0]
+                yield rows.first[np.searchsorted(limits[:-1], marks, "right")]
+        waiting = rows.first[:0]
         while True:
-            while len(waiting) < size:
-                drawn = self.rng.choice(rows, min(len(rows), size * steps), replace=False)
+            for shard in map(rows.shard, self.rng.permutation(len(rows.sizes))):
+                drawn = self.rng.choice(shard, min(len(shard), size * steps), replace=False)
                 waiting = np.concatenate([waiting, drawn])
-            yield waiting[:size]
-            waiting = waiting[size:]
+                while len(waiting) >= size:
+                    yield waiting[:size]
+                    waiting = waiting[size:]

@@ -12,6 +12,7 @@ from ebm_tasks.born.chain_passes import Polisher, rewhitened
 from ebm_tasks.born.chain_search import Search
 from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import split
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.mps import MpsSpec
@@ -83,7 +84,7 @@ def searched(
     return replace(fit, chain=settled(trainer, fit, rows, moves), parent=fit)
 
 
-def settled(trainer: Trainer, fit: Fit, rows: np.ndarray, moves: Moves) -> Chain:
+def settled(trainer: Trainer, fit: Fit, rows: Rows, moves: Moves) -> Chain:
     """Some epochs from near the minimum; of very many shots, one or a part of one."""
     count, pace, chain = (
         trainer.count(rows),
@@ -104,17 +105,15 @@ def settled(trainer: Trainer, fit: Fit, rows: np.ndarray, moves: Moves) -> Chain
     return rewhitened(trainer, chain.tensors, rows) if chain.white else chain
 
 
-def _search_split(trainer: Trainer, shots: Shots, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _search_split(trainer: Trainer, shots: Shots, seed: int) -> tuple[Rows, np.ndarray]:
     """Rows to train on, and judges: the held-out rows and more, since close fits need many."""
     rows, held_out = split(shots, seed)
     if shots.probabilities is not None:
         return rows, next(trainer.batches(rows, 4 * _JUDGES, 1))
-    is_judge = np.zeros(len(shots), bool)
-    is_judge[split(shots, seed, min(_MOST_JUDGES_SHARE, _JUDGES / len(shots)))[1]] = True
-    is_judge[held_out] = True
-    if is_judge.all() or not is_judge.any():
-        return rows, held_out if len(held_out) else rows
-    return np.flatnonzero(~is_judge), np.flatnonzero(is_judge)
+    others, judges = split(shots, seed, min(_MOST_JUDGES_SHARE, _JUDGES / shots.shards[0].stop))
+    if len(others.first) and len(judges) > len(held_out):
+        return others, judges
+    return rows, held_out if len(held_out) else rows.first
 
 
 def _budget(shots: Shots, effort: int) -> float:

@@ -68,8 +68,5 @@ class ChainMachine:
         return self.state.expect(terms)
 
     def _scorer(self, state: np.ndarray) -> Scorer:
-        frames, outcomes = (
-            np.zeros(state.shape[1], np.int32),
-            np.array(state.T, np.uint8, order="C"),
-        )
-        return Scorer(self.coordinates[None], frames, outcomes, self.device)
+        outcomes = np.array(state.T, np.uint8, order="C")
+        return Scorer(self.coordinates[None], np.empty(0), outcomes, self.device)

@@ -9,8 +9,9 @@ from ebm_tasks.born.chain_candidates import Shape
 from ebm_tasks.born.chain_descent import Trainer
 from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_tensors import Chain, Metric, balanced, between
+from ebm_tasks.learning.rows import Rows
 
-_MOST_SITES, _FEW_OUTCOMES, _LEAST_PASSES, _MOST_PASSES = 12, 2**20, 15, 80
+_MOST_SITES, _MOST_DISTINCT, _LEAST_PASSES, _MOST_PASSES = 12, 2**20, 15, 80
 _ROWS_AT_A_TIME, _MANY_SHOTS, _PARTS = 2048, 250_000, 64
 
 
@@ -21,18 +22,24 @@ class Polisher:
     hardly moves along those.
     """
 
-    def __init__(self, trainer: Trainer, rows: np.ndarray) -> None:
-        self.trainer, scorer = trainer, trainer.scorer
-        self.rows, self.mass, self.count = rows[:0], np.empty(0, np.float32), len(rows)
+    def __init__(self, trainer: Trainer, rows: Rows) -> None:
+        self.trainer, self.count, scorer = trainer, len(rows), trainer.scorer
+        self.rows, self.mass = rows.first[:0], np.empty(0, np.float32)
         n, n_outcomes = scorer.coordinates.shape[1:3]
-        if n <= _MOST_SITES or n_outcomes**n <= _FEW_OUTCOMES:
-            codes = scorer.frames[rows].astype(np.int64)
-            for column in scorer.outcomes[rows].T:
-                codes = codes * n_outcomes + column
-            _, firsts, which = np.unique(codes, return_index=True, return_inverse=True)
-            mass = np.bincount(which, None if trainer.chances is None else trainer.chances[rows])
-            order = trainer.rng.permutation(np.flatnonzero(mass))
-            self.rows, self.mass = rows[firsts[order]], (mass[order] / mass.sum()).astype("f")
+        if n > _MOST_SITES and n_outcomes**n > _MOST_DISTINCT:
+            return
+
+        def codes(part: np.ndarray) -> np.ndarray:
+            found = scorer.frames[part].astype(np.int64) if len(scorer.frames) else 0
+            for column in scorer.outcomes[part].T:
+                found = found * n_outcomes + column.astype(np.int64)
+            return np.asarray(found)
+
+        examples, mass = rows.distinct(codes, _MOST_DISTINCT)
+        if len(examples) > _MOST_DISTINCT:
+            return
+        order = trainer.rng.permutation(np.flatnonzero(mass))
+        self.rows, self.mass = examples[order], (mass[order] / mass.sum()).astype("f")
 
     def passes(self, shape: Shape, seconds: float) -> int:
         """How many fit in `seconds`, or none if they would be too few to help."""
@@ -70,16 +77,16 @@ class Polisher:
         return moved(found.x)
 
 
-def rewhitened(trainer: Trainer, tensors: np.ndarray, rows: np.ndarray) -> Chain:
+def rewhitened(trainer: Trainer, tensors: np.ndarray, rows: Rows) -> Chain:
     """During a descent, white noise also stands in for the jitter that averaging removes."""
-    rows = next(trainer.batches(rows, int(min(trainer.count(rows), _MANY_SHOTS)), 1))
-    clean, even = (trainer.scorer.log_probabilities(Chain(tensors, w), rows) for w in (0, 0.5))
+    some = next(trainer.batches(rows, int(min(trainer.count(rows), _MANY_SHOTS)), 1))
+    clean, even = (trainer.scorer.log_probabilities(Chain(tensors, w), some) for w in (0, 0.5))
     shares = np.exp(clean - even).clip(0, 2) / 2
     found = minimize_scalar(lambda w: -np.log(shares + w * (1 - 2 * shares)).sum(), bounds=(0, 1))
     return Chain(tensors, float(found.x))
 
 
-def unevenness(trainer: Trainer, chain: Chain, rows: np.ndarray, moves: Moves) -> float:
+def unevenness(trainer: Trainer, chain: Chain, rows: Rows, moves: Moves) -> float:
     """How far the sites of a tied chain pull apart, in standard errors.
 
     Held-out shots see that only once it outweighs all the noise of free tensors. Here separate

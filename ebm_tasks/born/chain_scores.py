@@ -38,7 +38,9 @@ class Scorer:
         self, coordinates: np.ndarray, frames: np.ndarray, outcomes: np.ndarray, device: str
     ) -> None:
         self.coordinates = np.array(coordinates, np.float32, order="C")
-        self.frames, self.outcomes = np.require(frames, np.int32, ["C", "W"]), outcomes
+        self.outcomes = outcomes
+        self.frames = np.require(frames if len(coordinates) > 1 else (), np.int32, ["C", "W"])
+        """Empty if there is only one."""
         self.rank_one = is_rank_one(self.coordinates)
         self.still = Moves(Invariance.trivial(outcomes.shape[1]))
         self._likelihood = chain_likelihood.likelihood

@@ -15,6 +15,7 @@ from ebm_tasks.born.chain_descent import Schedule, Trainer
 from ebm_tasks.born.chain_moves import Moves
 from ebm_tasks.born.chain_passes import Polisher, unevenness
 from ebm_tasks.born.chain_tensors import Chain
+from ebm_tasks.learning.rows import Rows
 
 _EPOCHS, _LEAST_VISITS, _MOST_VISITS = 4, 64_000, 400_000
 _FIRST_WHITE, _LEADERS_START = 0.01, 4
@@ -32,7 +33,7 @@ class Search:
     def __init__(
         self,
         trainer: Trainer,
-        rows: np.ndarray,
+        rows: Rows,
         judges: np.ndarray,
         moves: Moves,
         seconds: float,

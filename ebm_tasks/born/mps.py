@@ -15,6 +15,7 @@ from ebm_tasks.born.chain_tensors import Chain
 from ebm_tasks.errors import InputError
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import split
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
@@ -73,10 +74,8 @@ def combine(shots: Shots, spec: object, shared: Record, spins: Sequence[Record])
     return shared.without("held_out_losses")
 
 
-def refit(
-    shots: Shots, spec: object, seed: int, device: str, model: Record, rows: np.ndarray
-) -> Record:
-    trainer = Trainer(shots, device, seeds.stream(seed, "mps", "refit", int(rows.sum())))
+def refit(shots: Shots, spec: object, seed: int, device: str, model: Record, rows: Rows) -> Record:
+    trainer = Trainer(shots, device, seeds.stream(seed, "mps", "refit", rows.name))
     moves = Moves(Invariance.from_record(model))
     return chain_fits.settled(trainer, _fit_of(model), rows, moves).to_record()
 
@@ -103,7 +102,7 @@ def _record(trainer: Trainer, shots: Shots, seed: int, fit: Fit, invariance: Inv
     return record.add("shared_loss", "shared_epoch split", _curve(trainer, fit, rows, held_out))
 
 
-def _curve(trainer: Trainer, fit: Fit | None, rows: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+def _curve(trainer: Trainer, fit: Fit | None, rows: Rows, held_out: np.ndarray) -> np.ndarray:
     """The loss a site of each fit on the way to this one."""
     splits = (
         next(trainer.batches(rows, _ROWS_FOR_CURVE, 1)),

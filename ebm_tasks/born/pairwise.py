@@ -14,9 +14,11 @@ from ebm_tasks.born import training
 from ebm_tasks.born.contraction import contraction
 from ebm_tasks.born.pieces import site_legs
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning.rows import Rows
+from ebm_tasks.paging import slices
 from ebm_tasks.shots import Shots
 
-_ROWS_FOR_CURVATURE, _ROWS_AT_A_TIME = 10_000, 4096
+_ROWS_FOR_CURVATURE = 10_000
 _RIDGE, _TOLERANCE, _STEPS = 1e-3, 2e-5, 300
 _SHOTS_OF_AN_EXACT_DISTRIBUTION = 1e9
 
@@ -69,19 +71,19 @@ class Pairwise:
     def log_norm(self, couplings: Tensor) -> Tensor:
         return self.network.log_totals([t.sum(0, keepdim=True) for t in self.layers(couplings)])[0]
 
-    def fitted(self, shots: Shots, rows: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
+    def fitted(self, shots: Shots, rows: Rows, start: np.ndarray | None = None) -> np.ndarray:
         """The couplings of greatest likelihood."""
-        parts = np.array_split(rows, 1 + len(rows) // _ROWS_AT_A_TIME)
+        parts = (shard[part] for shard in rows for part in slices(len(shard), self.n_sites))
         sums = sum(self.features(shots.outcomes[p].T) @ shots.mass[p].astype(float) for p in parts)
         # Half an imagined shot of free spins keeps the couplings of frozen ones finite.
         count = len(rows) if shots.probabilities is None else _SHOTS_OF_AN_EXACT_DISTRIBUTION
-        means = sums / shots.mass[rows].sum(dtype=float) * count / (count + 0.5)
+        means = np.asarray(sums) / len(rows) * count / (count + 0.5)
         if start is None:
             start = np.arctanh(means) * self.n_sites / max(2 * len(self.low), self.n_sites)
         # The shots' covariance is the curvature at the optimum, so these axes make it round.
-        chances = shots.mass[rows] / shots.mass[rows].sum(dtype=float)
+        chances = shots.mass[rows.first] / len(rows.first)
         marks = (np.arange(_ROWS_FOR_CURVATURE) + 0.5) / _ROWS_FOR_CURVATURE
-        some = rows[np.searchsorted(chances.cumsum(dtype=float)[:-1], marks)]
+        some = rows.first[np.searchsorted(chances.cumsum(dtype=float)[:-1], marks)]
         values, axes = np.linalg.eigh(np.atleast_2d(np.cov(self.features(shots.outcomes[some].T))))
         axes /= np.sqrt(values + _RIDGE)
 

@@ -15,6 +15,7 @@ from ebm_tasks.born.peps_network import LISTED_SITES, ListedPeps, Peps
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning import selection
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
@@ -60,7 +61,7 @@ def fit_shared(shots: Shots, spec: PepsSpec, seed: int, device: str, candidate: 
     if _is_trainable(spec, peps):
         model = _trained(peps, shots, spec, *selection.split(shots, seed, spec.held_out), rng)
     else:
-        model = _pairwise(peps, shots, np.arange(len(shots))) | Record({"learning": {"steps": 0}})
+        model = _pairwise(peps, shots, Rows.all(shots)) | Record({"learning": {"steps": 0}})
     model |= Record({"peps": {"bond": spec.bond, "boundary": spec.boundary}})
     model |= shots.povm.to_record() | shots.lattice.to_record()
     facts = {"bond": spec.bond, "parameters": sum(peps.lengths)}
@@ -70,9 +71,9 @@ def fit_shared(shots: Shots, spec: PepsSpec, seed: int, device: str, candidate: 
 
 
 def _trained(
-    peps: Peps, shots: Shots, spec: PepsSpec, rows: np.ndarray, held_rows: np.ndarray, rng: Any
+    peps: Peps, shots: Shots, spec: PepsSpec, rows: Rows, held_rows: np.ndarray, rng: Any
 ) -> Record:
-    held = training.Sample(peps, shots, held_rows) if len(held_rows) else None
+    held = training.held_sample(peps, shots, held_rows)
     start = rng.normal(size=sum(peps.lengths))
     if spec.start == "data":
         plain = _pairwise(peps, shots, rows)
@@ -85,7 +86,7 @@ def _trained(
     if held and spec.start == "data":
         losses = held.losses(np.log(plain["entries"]))
         if not selection.clearly_positive(losses - held.losses(fit.parameters), _BETTER_BY):
-            model |= _pairwise(peps, shots, np.arange(len(shots)), plain["couplings"])
+            model |= _pairwise(peps, shots, Rows.all(shots), plain["couplings"])
             model.attrs["learning"]["held_out_loss"] = float(losses.mean())
     return model
 
@@ -94,7 +95,7 @@ def _entries(peps: Peps, parameters: np.ndarray) -> Record:
     return Record().add("entries", "entry", peps.entries(torch.tensor(parameters)).numpy())
 
 
-def _pairwise(peps: Peps, shots: Shots, rows: np.ndarray, start: Any = None) -> Record:
+def _pairwise(peps: Peps, shots: Shots, rows: Rows, start: Any = None) -> Record:
     pairwise = Pairwise(shots.lattice, peps.boundary, peps.device)
     couplings = pairwise.fitted(shots, rows, start)
     record = Record().add("entries", "entry", pairwise.tensors(couplings, peps.bond))
@@ -123,7 +124,7 @@ def combine(shots: Shots, spec: PepsSpec, shared: Record, spins: Sequence[Record
 
 
 def refit(
-    shots: Shots, spec: PepsSpec, seed: int, device: str, model: Record, rows: np.ndarray
+    shots: Shots, spec: PepsSpec, seed: int, device: str, model: Record, rows: Rows
 ) -> Record:
     peps, rng = _network(spec, shots.lattice, device), seeds.stream(seed, "peps", "refit")
     if "couplings" in model.arrays:

@@ -11,12 +11,15 @@ from scipy.optimize import minimize
 from torch import Tensor
 
 from ebm_tasks.learning.optimisers import Adam
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.born import NetworkSpec
 
 _CHEAP_PASS = 8e6
 """Rows times their cost, up to which every step takes all of them."""
+_FEW_SITES, _MOST_SHARDS = 20, 4
+"""With more sites, the distinct configurations grow with the shots, so only some shards count."""
 _LBFGS_ROUND, _ADAM_ROUND, _LONGEST_ROUND = 20, 25, 200
 _REFIT_ROUNDS, _REFIT_STEPS = 2, 100
 _LEAST_GAINS = {"lbfgs": 1e-6, "adam": 3e-5}
@@ -43,19 +46,25 @@ class Network(Protocol):
     def log_norm(self, parameters: Tensor) -> Tensor: ...
 
 
+def held_sample(network: Network, shots: Shots, rows: np.ndarray) -> "Sample | None":
+    return Sample(network, shots, Rows.given(shots, rows)) if len(rows) else None
+
+
 class Sample:
     """Some rows of the shots, each distinct configuration once."""
 
-    def __init__(self, network: Network, shots: Shots, rows: np.ndarray) -> None:
-        packed = np.packbits(shots.outcomes[rows], axis=1)
-        keys = packed.view(f"V{packed.shape[1]}").ravel()
-        _, first, self.inverse = np.unique(keys, return_index=True, return_inverse=True)
-        self.network, self.is_exact = network, shots.probabilities is not None
-        self.state = torch.tensor(shots.outcomes[rows[first]].T.copy(), device=network.device)
-        self.mass = np.bincount(self.inverse, shots.mass[rows]) / shots.mass[rows].sum()
+    def __init__(self, network: Network, shots: Shots, rows: Rows) -> None:
+        def keys(part: np.ndarray) -> np.ndarray:
+            packed = np.packbits(shots.outcomes[part], axis=1)
+            return packed.view(f"V{packed.shape[1]}").ravel()
 
-    def __len__(self) -> int:
-        return len(self.inverse)
+        rows = rows if shots.n_sites <= _FEW_SITES else rows.leading(_MOST_SHARDS)
+        examples, mass = rows.distinct(keys)
+        self.network, self.mass = network, mass / mass.sum()
+        self.state = torch.tensor(shots.as_outcomes(examples).T.copy(), device=network.device)
+        self.inverse = keys(examples).searchsorted(keys(rows.first))
+        """The configurations of the first shard's rows."""
+        self.is_weighted = shots.probabilities is not None or len(rows.sizes) > 1
 
     @torch.no_grad()
     def losses(self, parameters: np.ndarray) -> np.ndarray:
@@ -186,8 +195,8 @@ class _Descent:
         """The means of the parameters and of the loss over so many steps."""
         total, losses, sample = np.zeros(len(self.parameters)), [], self.sample
         for _ in range(steps):
-            if len(self.waiting) < self.batch and sample.is_exact:
-                self.waiting = self.rng.choice(len(sample), steps * self.batch, p=sample.mass)
+            if len(self.waiting) < self.batch and sample.is_weighted:
+                self.waiting = self.rng.choice(len(sample.mass), steps * self.batch, p=sample.mass)
             elif len(self.waiting) < self.batch:
                 self.waiting = self.rng.permutation(sample.inverse)
             batch, self.waiting = np.split(self.waiting, [self.batch])

@@ -12,6 +12,7 @@ from ebm_tasks.born.tree_machine import TreeMachine
 from ebm_tasks.errors import InputError
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning import selection
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
@@ -32,7 +33,7 @@ def check(spec: TtnSpec, povm: POVM, lattice: Lattice) -> None:
 def fit_shared(shots: Shots, spec: TtnSpec, seed: int, device: str, candidate: str) -> Record:
     tree, rng = _tree(shots, spec, device), seeds.stream(seed, "ttn")
     rows, held_rows = selection.split(shots, seed, spec.held_out)
-    held = training.Sample(tree, shots, held_rows) if len(held_rows) else None
+    held = training.held_sample(tree, shots, held_rows)
     entries = (rng.random if tree.is_positive else rng.standard_normal)(sum(tree.lengths))
     start = _flat(tree.canonical(tree.tensors(torch.tensor(entries))))
     fit = training.train(start, training.Sample(tree, shots, rows), held, spec, rng)
@@ -57,9 +58,7 @@ def combine(shots: Shots, spec: TtnSpec, shared: Record, spins: Sequence[Record]
     return shared
 
 
-def refit(
-    shots: Shots, spec: TtnSpec, seed: int, device: str, model: Record, rows: np.ndarray
-) -> Record:
+def refit(shots: Shots, spec: TtnSpec, seed: int, device: str, model: Record, rows: Rows) -> Record:
     tree, rng = _tree(shots, spec, device), seeds.stream(seed, "ttn", "refit")
     sample = training.Sample(tree, shots, rows)
     return _entries(tree, training.retrain(model["entries"], sample, spec, rng))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from ebm_tasks.designs.rows import blocks
+from ebm_tasks.paging import blocks
 
 FALSE_ALARMS = 1e-7
 _PAULI_SHAPES = np.array([[2, 0], [-1, 3**0.5], [-1, -(3**0.5)]], np.float32).repeat(2, 0) / 2
@@ -16,7 +16,7 @@ def shape_sums(settings: np.ndarray, draws: np.ndarray | None = None) -> np.ndar
     """
     width = settings.shape[1] * (2 if settings.ndim == 2 else 5)
     sums = np.zeros((width + 1, width + 1))
-    for rows in blocks(len(settings), width):
+    for rows in blocks(settings, width):
         if settings.ndim == 2:
             shapes = _PAULI_SHAPES.view(np.complex64).take(settings[rows]).view(np.float32)
         else:

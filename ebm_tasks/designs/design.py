@@ -50,7 +50,7 @@ class Design:
         """Whether random unitaries are too few for sound shadows, yet outnumber the strings."""
         return 2 * 3 ** max(weight, 2) <= self.n_settings < _MATCHES * 3**2
 
-    def of_rows(self, rows: np.ndarray) -> "Design":
+    def of_rows(self, rows: np.ndarray | slice) -> "Design":
         if self.labels is None:
             return self
         labels = np.unique(self.labels[rows], return_inverse=True)[1]
@@ -83,15 +83,8 @@ def check_choice(choice: str) -> str:
 
 
 def deal_folds(
-    n_shots: int,
-    count: int,
-    rng: np.random.Generator,
-    clusters: np.ndarray | None,
-    strata: np.ndarray | None,
+    n_shots: int, count: int, rng: np.random.Generator, strata: np.ndarray | None
 ) -> np.ndarray:
-    if clusters is not None:
-        is_used = np.bincount(clusters) > 0
-        return (rng.permutation(is_used.sum()) % count)[is_used.cumsum() - 1][clusters]
     if strata is None:
         turns = np.arange(count, dtype=np.min_scalar_type(count))
         rng.shuffle(folds := np.tile(turns, n_shots // count + 1)[:n_shots])

@@ -1,25 +1,16 @@
-"""Passes over the rows of large tables, in little memory."""
-
-from collections.abc import Iterator
+"""Telling equal rows of large tables, in little memory."""
 
 import numpy as np
 
 from ebm_tasks import seeds
-
-BLOCK_CELLS = 2**18
-
-
-def blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Slices of rows that stay in the cache."""
-    step = max(1, BLOCK_CELLS // width)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+from ebm_tasks.paging import blocks
 
 
 def row_keys(table: np.ndarray, shift: int = 0) -> np.ndarray:
     """A 64-bit hash of each row of integers, less their `shift` lowest bits."""
     factors = seeds.stream(0, "row keys").integers(2**64, size=table.shape[1], dtype=np.uint64)
     keys = np.empty(len(table), np.uint64)
-    for rows in blocks(*table.shape):
+    for rows in blocks(table):
         keys[rows] = np.einsum("ks,s", (table[rows] >> shift).astype(np.uint64), factors)
     return keys
 
@@ -41,7 +32,7 @@ def numbered_rows(table: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray
     keys.sort()
     keys = keys[np.append(True, keys[1:] != keys[:-1])]
     labels, examples = np.empty(len(table), np.int32), np.empty(len(keys), np.int32)
-    for rows in blocks(len(table), 1):
+    for rows in blocks(table, 4):
         labels[rows] = np.searchsorted(keys, row_keys(table[rows], shift))
         examples[labels[rows]] = rows.start + np.arange(len(labels[rows]))
     return labels, examples

@@ -7,7 +7,8 @@ from scipy.special import chdtrc, pdtrc
 
 from ebm_tasks.designs.balance import FALSE_ALARMS, basis_rates, is_balanced, shape_sums
 from ebm_tasks.designs.design import Design
-from ebm_tasks.designs.rows import axis_keys, blocks, numbered_rows, row_keys
+from ebm_tasks.designs.rows import axis_keys, numbered_rows, row_keys
+from ebm_tasks.paging import blocks
 
 _FEWEST_RANDOM = 30
 _MOST_UNEQUAL = 4
@@ -54,10 +55,7 @@ def of_axes(axes: np.ndarray, frames: np.ndarray, choice: str) -> Design:
     draws = counts if choice == "independent" else _draws(frames, choice, chance)
     if draws is None:
         return _chosen(choice, frames, False)
-    spans = sum(
-        axes[rows].transpose(1, 2, 0) @ axes[rows].swapaxes(0, 1)
-        for rows in blocks(*axes.shape[:2])
-    )
+    spans = sum(axes[rows].transpose(1, 2, 0) @ axes[rows].swapaxes(0, 1) for rows in blocks(axes))
     is_spread = len(axes) > 2 and np.linalg.eigvalsh(spans).min() > 0.05 * len(axes)
     is_uniform = bool(is_spread) and is_balanced(shape_sums(axes, draws), axes.shape[1])
     if choice == "independent":

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ebm_tasks.designs.rows import axis_keys, blocks, numbered
+from ebm_tasks.designs.rows import axis_keys, numbered
 from ebm_tasks.errors import InputError
+from ebm_tasks.paging import blocks
 
 MAX_CELLS = 2_000_000_000
-"""Shots times sites. Every task that learns holds the shots in memory, at a byte each."""
+"""Shots times sites. They take a byte each, in a file."""
 _UNITARY_WITHIN = 2e-3  # admits entries typed to three decimals
 
 
@@ -29,11 +30,12 @@ def checked(given: Any, n_outcomes: int) -> np.ndarray:
     check_size(*outcomes.shape)
     if outcomes.dtype.kind not in "biuf":
         raise InputError(f"Outcomes must be numbers from 0, not of type {outcomes.dtype}.")
-    if outcomes.dtype.kind == "f" or outcomes.min() < 0 or outcomes.max() >= n_outcomes:
-        for rows in blocks(*outcomes.shape):
-            for shot, site in np.argwhere(~np.isin(outcomes[rows], np.arange(n_outcomes)))[:1]:
+    for rows in blocks(outcomes):
+        block, kind = outcomes[rows], outcomes.dtype.kind
+        if kind == "f" or (kind == "i" and block.min() < 0) or block.max() >= n_outcomes:
+            for shot, site in np.argwhere(~np.isin(block, np.arange(n_outcomes)))[:1]:
                 raise InputError(
-                    f"Shot {rows.start + shot}, site {site} holds {outcomes[rows][shot, site]}, "
+                    f"Shot {rows.start + shot}, site {site} holds {block[shot, site]}, "
                     f"but this POVM's outcomes are 0 to {n_outcomes - 1}."
                 )
     return np.ascontiguousarray(outcomes, dtype=np.uint8)
@@ -42,7 +44,7 @@ def checked(given: Any, n_outcomes: int) -> np.ndarray:
 def pauli_outcomes(bits: Any, codes: np.ndarray) -> np.ndarray:
     """`codes`, from `basis_codes`, has a row for each shot or setting, or one row for all."""
     table, rows = _by_setting(bits, len(codes), codes.shape[1], "bases")
-    for block in blocks(*table.shape):
+    for block in blocks(table):
         table[block] += 2 * codes[rows[block]]
     return table
 
@@ -85,7 +87,7 @@ def rotated_outcomes(bits: Any, unitaries: Any) -> tuple[np.ndarray, np.ndarray,
         raise InputError(f"Unitaries are (shot or setting, site, 2, 2) numbers, not {given.shape}.")
     table, rows = _by_setting(bits, len(given), given.shape[1], "unitaries")
     axes = np.empty((*given.shape[:2], 3), np.float32)
-    for block in blocks(len(given), 8 * given.shape[1]):
+    for block in blocks(given, 8 * given.shape[1]):
         (a, b), (c, d) = np.moveaxis(given[block], (2, 3), (0, 1))
         size = abs(a) ** 2 + abs(b) ** 2
         miss = abs(size - 1) + abs(abs(c) ** 2 + abs(d) ** 2 - 1) + abs(a * c.conj() + b * d.conj())
@@ -128,7 +130,7 @@ def _by_setting(bits: Any, n_rows: int, n_sites: int, what: str) -> tuple[np.nda
                 f"The {what} are of {n_sites} sites, so the bits must be shots x {n_sites}, "
                 f"not {part.shape}."
             )
-        for block in blocks(*part.shape):
+        for block in blocks(part):
             if part.dtype.kind not in "biuf" or ((part[block] != 0) & (part[block] != 1)).any():
                 raise InputError("Bits are 0 and 1. For spins of +1 and -1, pass spins < 0.")
     check_size(sum(map(len, parts)), n_sites)

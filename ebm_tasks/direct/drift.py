@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from ebm_tasks import seeds
+from ebm_tasks import paging, seeds
 from ebm_tasks.designs.rows import row_keys
 from ebm_tasks.direct.pair_table import FOLDS
 from ebm_tasks.pauli import LETTERS, PairTable, name_of
@@ -28,12 +28,12 @@ def between_halves(shots: "Shots") -> dict[str, Any] | None:
         return None
     if shots.povm.readout:
         shots = shots.changed(povm=shots.povm.with_readout(None))
-    halves = [np.arange(len(shots)) >= len(shots) / 2]
+    tests = [_changes(shots, slice(middle := (len(shots) + 1) // 2), slice(middle, None))]
     if shots.design.kind == "fixed" and (labels := shots.design.labels) is not None:
         order, counts = labels.argsort(kind="stable"), np.bincount(labels)
-        halves.append(np.empty(len(shots), bool))
-        halves[1][order] = np.arange(len(shots)) >= (counts.cumsum() - counts / 2).repeat(counts)
-    tests = [_changes(shots, late) for late in halves if late.sum() > 1]
+        is_late = np.arange(len(shots)) >= (counts.cumsum() - counts / 2).repeat(counts)
+        if is_late.sum() > 1:
+            tests.append(_changes(shots, np.sort(order[~is_late]), np.sort(order[is_late])))
     if not (count := sum(count for count, _ in tests)):
         return None
     z, name, change = max(found for _, each in tests for found in each)
@@ -42,9 +42,11 @@ def between_halves(shots: "Shots") -> dict[str, Any] | None:
     return {"detected": z > limit, "observable": name, **figures}
 
 
-def _changes(shots: "Shots", is_late: np.ndarray) -> tuple[int, list[tuple[float, str, float]]]:
+def _changes(
+    shots: "Shots", *halves: np.ndarray | slice
+) -> tuple[int, list[tuple[float, str, float]]]:
     """How many were tested, and (z-score, name, change) of the worst row and of some means."""
-    early, late = (shots.changed(np.flatnonzero(m)).pair_table() for m in (~is_late, is_late))
+    early, late = (shots.changed(rows).pair_table() for rows in halves)
     table, changes = PairTable(shots.n_sites, shots.povm.visible_axes), late.values - early.values
     # Were there no drift, all the shots would give the error, and more surely than a few do.
     errors = np.maximum(np.hypot(early.errors, late.errors), 2 * shots.pair_table().errors)
@@ -78,11 +80,11 @@ def is_sorted(shots: "Shots") -> bool:
     size = min(len(shots), _ENOUGH_SHOTS)
     rng, labels = seeds.stream(0, "sorted"), shots.design.labels
     if labels is None:
-        table, strata = shots.outcomes[np.arange(size) * len(shots) // size], np.zeros(size, "u8")
+        rows, strata = np.arange(size) * len(shots) // size, np.zeros(size, "u8")
     else:
-        first = labels.argsort(kind="stable")[:size]
-        table, strata = shots.outcomes[first], labels[first].astype("u8")
-    table = np.asfortranarray(table)
+        rows = labels.argsort(kind="stable")[:size]
+        strata = labels[rows].astype("u8")
+    table = np.asfortranarray(paging.taken(shots.outcomes, rows))
     columns = [*table.T]
     if shots.has_settings and labels is None:
         columns += [*table.T >> 1, *table.T & 1]  # sorted by basis, or by bit
@@ -95,5 +97,5 @@ def is_sorted(shots: "Shots") -> bool:
         fewest = len(np.unique(keys.astype(np.uint64) + (strata << 8))) - 1
         return bool(shuffled - runs > 10 and runs - fewest < share * (shuffled - fewest))
 
-    rows = row_keys(table) + strata
-    return is_grouped(rows, 0.2) or any(is_grouped(column, 0.01) for column in columns)
+    keys = row_keys(table) + strata
+    return is_grouped(keys, 0.2) or any(is_grouped(column, 0.01) for column in columns)

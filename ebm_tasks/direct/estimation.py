@@ -10,6 +10,7 @@ from ebm_tasks.designs.design import BASIS_AXES
 from ebm_tasks.direct import matching, shadows
 from ebm_tasks.estimate import Estimate
 from ebm_tasks.operators import ChainOperator
+from ebm_tasks.paging import blocks
 from ebm_tasks.pauli import PauliString, PauliSum
 from ebm_tasks.statistic import Statistic
 
@@ -65,8 +66,10 @@ def _suits_shadows(shots: "Shots", terms: PauliSum) -> bool:
     strings = [string for string in terms if string]
     if not any(len(string) > 2 for string in strings):
         return True
-    bases = {site: shots.outcomes[:, site] >> 1 for site in {s for t in terms for s, _ in t}}
-    found = np.array([_matches(bases, string) for string in strings])
+    found, sites = np.zeros(len(strings)), {site for string in strings for site, _ in string}
+    for rows in blocks(shots.outcomes, 4):
+        bases = {site: shots.outcomes[rows, site] >> 1 for site in sites}
+        found += [_matches(bases, string) for string in strings]
     expected = len(shots) / 3.0 ** np.array(list(map(len, strings)))
     if shots.clusters is not None:
         repeats = np.square(np.bincount(shots.clusters)).sum() / len(shots)

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ebm_tasks.designs.design import BASIS_AXES
-from ebm_tasks.designs.rows import axis_keys, blocks, numbered
+from ebm_tasks.designs.rows import axis_keys, numbered
 from ebm_tasks.direct import shadows
 from ebm_tasks.errors import InputError
+from ebm_tasks.paging import slices
 from ebm_tasks.pauli import name_of
 
 if TYPE_CHECKING:
@@ -156,7 +157,7 @@ class RotatedFit(Fit):
         return self.basis @ parts / self.root[:, None], self.sizes @ np.square(parts)
 
     def weights(self, axes: np.ndarray, factors: np.ndarray) -> np.ndarray:
-        parts = list(blocks(len(axes), len(self.axes)))
+        parts = list(slices(len(axes), len(self.axes)))
         seen = np.sum([self._seen(axes[block]) @ factors[block] for block in parts], axis=0)
         weights, found = self._solve(seen[:, None])
         if found[0] < (1 - 10 * _ROUNDING) * (factors @ factors):

@@ -1,5 +1,6 @@
 """Direct estimates of all one- and two-site strings at once."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from ebm_tasks import seeds
+from ebm_tasks import paging, seeds
 from ebm_tasks.direct import shadows
 from ebm_tasks.direct.fits import RotatedFit
 from ebm_tasks.pauli import PairTable
@@ -105,13 +106,11 @@ class _Sums:
 
 def _summed(shots: "Shots", table: PairTable) -> tuple[DirectTable, _Sums]:
     """Shadows or, with Pauli bases that do not suit them, means over the matching shots."""
-    sums, rng = _Sums(shots, table), seeds.stream(0, "pair table")
+    sums = _Sums(shots, table)
     is_clustered = shots.clusters is not None and not sums.is_matched
-    units = shots.folds(_UNITS if is_clustered else FOLDS, rng).astype(np.uint16)
-    order, ends = units.argsort(kind="stable"), np.bincount(units).cumsum()
     totals, sizes = np.zeros((FOLDS, len(table))), np.zeros((FOLDS, len(table)))
     squares, with_size, size_squares = np.zeros(len(table)), np.zeros(len(table)), 0.0
-    for unit, rows in enumerate(np.split(order, ends[:-1])):
+    for unit, rows in _units(shots, is_clustered):
         total, size = sums.add(rows)
         totals[unit % FOLDS] += total
         sizes[unit % FOLDS] += size
@@ -123,7 +122,7 @@ def _summed(shots: "Shots", table: PairTable) -> tuple[DirectTable, _Sums]:
     counts[counts == 0] = np.nan
     values = totals.sum(axis=0) / counts
     if is_clustered:
-        squares, count = squares - values * (2 * with_size - values * size_squares), len(ends)
+        squares, count = squares - values * (2 * with_size - values * size_squares), unit + 1
     else:
         squares, count = sums.squares() - counts * values**2, counts
     largest = np.append(np.abs(sums.duals).max(axis=1), 1)
@@ -132,6 +131,16 @@ def _summed(shots: "Shots", table: PairTable) -> tuple[DirectTable, _Sums]:
     reach = shadows.reach(largest[table.first] * largest[table.second], values)
     errors = np.maximum(spread, reach) / measured
     return DirectTable(values, errors, (totals - sizes * values) / measured), sums
+
+
+def _units(shots: "Shots", is_clustered: bool) -> Iterator[tuple[int, np.ndarray]]:
+    """Random folds and their rows. Only clusters have to be taken whole."""
+    rng = seeds.stream(0, "pair table")
+    for shard in [slice(0, None)] if is_clustered else shots.shards:
+        units = shots.folds(_UNITS if is_clustered else FOLDS, rng, shard).astype(np.uint16)
+        order = shard.start + units.argsort(kind="stable")
+        yield from enumerate(np.split(order, np.bincount(units).cumsum()[:-1]))
+        paging.release(shots.outcomes)
 
 
 def _joint_counts(shots: "Shots", rows: np.ndarray) -> np.ndarray:

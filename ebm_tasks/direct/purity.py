@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ebm_tasks import states
-from ebm_tasks.designs.rows import blocks
 from ebm_tasks.direct import matching, shadows
 from ebm_tasks.direct.subsystems import Subsystem
 from ebm_tasks.errors import InputError
 from ebm_tasks.estimate import Estimate
+from ebm_tasks.paging import slices
 from ebm_tasks.statistic import Statistic
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def _within_settings(shots: "Shots", sites: Sequence[int]) -> Estimate:
     cells.sort()
     own = shadows.outer_products(np.array([[kernel.diagonal() for kernel in kernels]]))[0]
     sums = np.empty(len(counts))
-    for block in blocks(len(counts), size):
+    for block in slices(len(counts), size):
         first, rows = block.start * size, len(counts[block])
         seen = cells[slice(*np.searchsorted(cells, [first, first + rows * size]))] - first
         histograms = np.bincount(seen, minlength=rows * size).reshape(rows, size)

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from ebm_tasks import paging
 from ebm_tasks.errors import InputError
 from ebm_tasks.pauli import PauliString, PauliSum, check_sites
 from ebm_tasks.povm import POVM
 
 MAX_REDUCED_CELLS = 6**7
-_BLOCK_CELLS = 2**18
 
 
 def shot_values(outcomes: np.ndarray, povm: POVM, terms: PauliSum) -> np.ndarray:
     """A sum of strings in each row of (shot, site) `outcomes`."""
     povm.require_visible(terms)
-    columns = {site: outcomes[:, site].copy() for site in {s for t in terms for s, _ in t}}
-    values = np.zeros(len(outcomes))
-    for string, weight in terms.items():
-        values += weight * dual_product(columns, povm, string)
+    sites, values = {s for t in terms for s, _ in t}, paging.empty((len(outcomes),), float)
+    for rows in paging.slices(len(outcomes), 4):
+        columns = {site: outcomes[rows, site].copy() for site in sites}
+        values[rows] = sum(w * dual_product(columns, povm, string) for string, w in terms.items())
+        paging.release(outcomes)
+        paging.release(values)
     return values
 
 
@@ -44,10 +46,10 @@ def pair_sums(outcomes: np.ndarray, values: np.ndarray, mass: np.ndarray) -> np.
     `values` is (outcome, component). The result is square, over (site, component) and a last 1.
     """
     size = outcomes.shape[1] * values.shape[1]
-    sums, step = np.zeros((size + 1, size + 1)), _BLOCK_CELLS // size
-    for start in range(0, len(outcomes), step):
-        root = np.sqrt(mass[start : start + step], dtype=float)
-        block = values.take(outcomes[start : start + step], axis=0).reshape(-1, size)
+    sums = np.zeros((size + 1, size + 1))
+    for rows in paging.blocks(outcomes, size):
+        root = np.sqrt(mass[rows], dtype=float)
+        block = values.take(outcomes[rows], axis=0).reshape(-1, size)
         block *= root[:, None]
         sums[:-1, :-1] += block.T @ block
         sums[-1] += np.append(root @ block, root @ root)

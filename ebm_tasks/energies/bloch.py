@@ -17,6 +17,7 @@ from ebm_tasks.learning.descent import Trainer
 from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.learning.recipe import Recipe
 from ebm_tasks.learning.refinement import one_round, refine
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import split
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
@@ -56,15 +57,15 @@ def fit_spins(
 
 
 def refit(
-    shots: Shots, spec: BlochSpec, seed: int, device: str, model: Record, rows: np.ndarray
+    shots: Shots, spec: BlochSpec, seed: int, device: str, model: Record, rows: Rows
 ) -> Record:
     refitted = nets.refit(shots, spec, seed, device, model, rows)
     if len(sites := _refined(model)):
         recipe = one_round(shots, spec.objective)
         recipe = replace(recipe, usual_epochs=2, least_steps=2 * recipe.least_steps)
         trainer = _spin_trainer(shots, recipe, device, model, sites)
-        rng, weights = seeds.stream(seed, "refit spins", int(rows.sum())), refitted["weights"]
-        weights[sites] = trainer.descend(weights[sites], rows, rows[:0], rng).weights
+        rng, weights = seeds.stream(seed, "refit spins", rows.name), refitted["weights"]
+        weights[sites] = trainer.descend(weights[sites], rows, rng).weights
     if "link_rows" in model.arrays:
         refitted |= links.refit(shots, seed, device, model | refitted, rows)
     return refitted

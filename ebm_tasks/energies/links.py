@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from ebm_tasks import seeds
 from ebm_tasks.energies import nets
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.views import components
 from ebm_tasks.pauli import PairTable
 from ebm_tasks.pooling import bias
@@ -25,7 +26,7 @@ _RIDGE = 1e-3
 """Keeps frozen and perfectly correlated sites invertible."""
 
 
-def fit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -> Record:
+def fit(shots: Shots, seed: int, device: str, model: Record, rows: Rows) -> Record:
     """The arrays that give the model links; none where the shots show no misfit."""
     if not shots.is_random_povm or components(shots.povm).tolist() != list(shots.povm.visible_axes):
         return Record()
@@ -49,7 +50,7 @@ def fit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -
     return record.add("free_links", "observable", free).add("pools", "observable", pools.labels)
 
 
-def refit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray) -> Record:
+def refit(shots: Shots, seed: int, device: str, model: Record, rows: Rows) -> Record:
     """A link that keeps a share of its estimate is uncertain by that share of its variance."""
     regression = _Regression(shots, seed, device, model, rows)
     links, reach = model["link_rows"], np.sqrt(model["link_shares"])
@@ -60,9 +61,7 @@ def refit(shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray)
 
 
 class _Regression:
-    def __init__(
-        self, shots: Shots, seed: int, device: str, model: Record, rows: np.ndarray
-    ) -> None:
+    def __init__(self, shots: Shots, seed: int, device: str, model: Record, rows: Rows) -> None:
         n, axes = shots.n_sites, np.array(shots.povm.visible_axes)
         self.model, self.device, self.table = model, device, PairTable(n, axes.tolist())
         self.orbits = Orbits.from_record(model)
@@ -70,7 +69,7 @@ class _Regression:
         self.duals = shots.povm.site_duals(n)[..., 1 + axes].swapaxes(1, 2).astype(np.float32)
         # A half keeps half of the most, so that its noise stays that of the whole fit.
         count = int(min(1, _MOST_CELLS / shots.outcomes.size) * len(rows))
-        self.state = shots.outcomes[seeds.stream(seed, "links").permutation(rows)[:count]].T.copy()
+        self.state = shots.outcomes[rows.sample(count, seeds.stream(seed, "links"))].T.copy()
         seen = np.take_along_axis(model["embedding"], self.state[:, None], axis=2)
         self.inputs = np.vstack([seen.reshape(-1, count), np.ones(count, np.float32)])
         squares = (self.inputs @ self.inputs.T).astype(float) / count

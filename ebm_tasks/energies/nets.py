@@ -15,6 +15,7 @@ from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning import views
 from ebm_tasks.learning.descent import Descent, Trainer, initial_weights
 from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import split
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record, padded
@@ -86,10 +87,10 @@ def fit_from_scratch(
 ) -> Descent:
     """One fit for each row of `sites`."""
     net, recipe = net_of(wiring), Recipe(**wiring.attrs["recipe"])
-    rows = split(shots, seed, recipe.held_out, sites.shape[1])
+    rows, held_out = split(shots, seed, recipe.held_out, sites.shape[1])
     start = [initial_weights(net, seeds.stream(seed, "start", *row)) for row in sites.tolist()]
     trainer = Trainer(net, shots, sites, recipe, device)
-    return trainer.descend(np.array(start), *rows, seeds.stream(seed, "fit"))
+    return trainer.descend(np.array(start), rows, seeds.stream(seed, "fit"), held_out)
 
 
 def fit_all_sites(shots: Shots, seed: int, device: str, wiring: Record) -> Record:
@@ -100,9 +101,7 @@ def fit_all_sites(shots: Shots, seed: int, device: str, wiring: Record) -> Recor
     return wiring | shared.add("held_out_losses", "held_out_shot", fit.held_out_losses[0])
 
 
-def refit(
-    shots: Shots, spec: NetSpec, seed: int, device: str, model: Record, rows: np.ndarray
-) -> Record:
+def refit(shots: Shots, spec: NetSpec, seed: int, device: str, model: Record, rows: Rows) -> Record:
     """Each site's net moves with the shared one, if there is one, and else by itself."""
     sites, weights = np.arange(shots.n_sites), model["weights"]
     is_shared = "shared_weights" in model.arrays
@@ -111,7 +110,7 @@ def refit(
     )
     recipe = Recipe(**model.attrs["recipe"]).continued()
     trainer = Trainer(net_of(model), shots, fits, recipe, device)
-    fit = trainer.descend(start, rows, rows[:0], seeds.stream(seed, "refit", int(rows.sum())))
+    fit = trainer.descend(start, rows, seeds.stream(seed, "refit", rows.name))
     return Record().add("weights", "site weight", weights - start + fit.weights)
 
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.pauli import PauliSum
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
@@ -66,7 +67,7 @@ class Family(Protocol):
         """The model. Its attribute ``learning`` holds facts for the summary."""
 
     def refit(
-        self, shots: Shots, spec: Any, seed: int, device: str, model: Record, rows: np.ndarray
+        self, shots: Shots, spec: Any, seed: int, device: str, model: Record, rows: Rows
     ) -> Record:
         """The arrays of `model` that change, shapes kept, when it is fitted on to `rows` alone.
 

@@ -12,6 +12,7 @@ from ebm_tasks import symmetry
 from ebm_tasks.errors import InputError
 from ebm_tasks.kernels.vector_math import draw
 from ebm_tasks.lattice import Lattice
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.povm import POVM
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
@@ -31,19 +32,23 @@ def check(spec: SymmetricSpec, povm: POVM, lattice: Lattice) -> None:
 
 def fit_shared(shots: Shots, spec: SymmetricSpec, seed: int, device: str, candidate: str) -> Record:
     strides = np.append((shots.n_sites + 1) ** np.arange(len(shots.povm) - 1), 0)
-    classes = np.unique(_seen(shots, spec, strides, slice(None)))
+    classes = np.empty(0, np.int64)
+    for part in Rows.all(shots):
+        classes = np.union1d(classes, _seen(shots, spec, strides, part))
     model = Record({"learning": {"classes_seen": len(classes)}}).add("strides", "outcome", strides)
     model.add("classes", "class", classes)
-    return model | refit(shots, spec, seed, device, model, np.arange(len(shots)))
+    return model | refit(shots, spec, seed, device, model, Rows.all(shots))
 
 
 def refit(
-    shots: Shots, spec: SymmetricSpec, seed: int, device: str, model: Record, rows: np.ndarray
+    shots: Shots, spec: SymmetricSpec, seed: int, device: str, model: Record, rows: Rows
 ) -> Record:
     n, strides, classes = shots.n_sites, model["strides"], model["classes"]
-    members = classes.searchsorted(_seen(shots, spec, strides, rows))
-    mass = np.tile(shots.mass[rows], len(members))
-    frequencies = np.bincount(members.ravel(), mass, len(classes)) / members.size
+    frequencies = np.zeros(len(classes))
+    for part in rows:
+        members = classes.searchsorted(_seen(shots, spec, strides, part))
+        mass = np.tile(shots.mass[part], len(members))
+        frequencies += np.bincount(members.ravel(), mass, len(classes)) / len(members) / len(rows)
     counts = classes[:, None] // strides[:-1] % (n + 1)
     arrangements = gammaln(n + 1) - gammaln(counts + 1).sum(1) - gammaln(n - counts.sum(1) + 1)
     # Energies are counted from that of an unseen class, which has only the prior's weight.
@@ -53,9 +58,7 @@ def refit(
     return Record().add("class_energies", "class", energies)
 
 
-def _seen(
-    shots: Shots, spec: SymmetricSpec, strides: np.ndarray, rows: np.ndarray | slice
-) -> np.ndarray:
+def _seen(shots: Shots, spec: SymmetricSpec, strides: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(move, row): the class of each image of each shot."""
     names = {"flip", "conjugation"} & set(spec.symmetries)
     moves = symmetry.group(names, shots.povm, shots.lattice)

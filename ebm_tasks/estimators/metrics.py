@@ -7,7 +7,6 @@ import numpy as np
 from scipy.special import softmax
 
 from ebm_tasks import seeds
-from ebm_tasks.direct import shadows
 from ebm_tasks.energies.protocol import Conditionals
 from ebm_tasks.errors import InputError, TomographyError
 from ebm_tasks.pauli import MATRICES, PairTable
@@ -59,7 +58,7 @@ def stationary(energy: Conditionals, shots: Shots) -> np.ndarray:
     for site in range(len(shape)):
         chances = softmax(energy.energies(site, state).astype(float), axis=0)
         conditionals.append(np.take_along_axis(chances, state[None, site], 0).reshape(shape))
-    joint = frequencies(shots)
+    joint = shots.frequencies()
     for _ in range(_MOST_SWEEPS):
         before = joint
         for site, conditional in enumerate(conditionals):
@@ -76,10 +75,6 @@ def outcome_shape(shots: Shots) -> tuple[int, ...]:
             "for listing a distribution."
         )
     return (len(shots.povm),) * shots.n_sites
-
-
-def frequencies(shots: Shots) -> np.ndarray:
-    return shadows.histogram(shots.outcomes.T, outcome_shape(shots)[0], shots.mass)
 
 
 @dataclass(frozen=True)

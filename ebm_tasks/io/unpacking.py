@@ -1,22 +1,23 @@
-"""A stored array's way into memory: a few shards at a time, or as a file that workers share."""
+"""A stored array's way into memory, or into a file that stands in for it."""
 
+import mmap
 import uuid
 import zlib
 from collections.abc import Iterator
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ebm_tasks import paging
 from ebm_tasks.errors import StoreError
 
-MAPPED_FROM_BYTES = 2**24
 _BYTES_AT_A_TIME = 2**23
 
 
 def checksum(array: np.ndarray) -> int:
-    return zlib.crc32(np.ascontiguousarray(array).data)
+    return reduce(lambda found, block: zlib.crc32(block, found), paging.contents(array), 0)
 
 
 def slabs(stored: Any) -> Iterator[slice]:
@@ -27,17 +28,17 @@ def slabs(stored: Any) -> Iterator[slice]:
 
 
 def unpacked(stored: Any, path: Path, expected: int, scratch: Path | None) -> np.ndarray:
-    """Many shots are unpacked once into `scratch`, if given, and mapped from there.
-
-    All the workers of a node then share one copy, which the system can page out.
-    """
-    if scratch and stored.metadata.dimension_names[0] == "shot":
+    """Many shots are mapped from a file. In `scratch`, all the workers share one."""
+    is_of_shots = stored.metadata.dimension_names[0] == "shot"
+    if scratch and is_of_shots:
         file = scratch / f".{path.name}-{expected}.draft"
-        if stored.nbytes >= MAPPED_FROM_BYTES and _filled(file, stored, path, expected):
-            return np.asarray(np.memmap(file, stored.dtype, "c", shape=stored.shape))
-    array = np.empty(stored.shape, stored.dtype)
+        if stored.nbytes >= paging.MAPPED_FROM_BYTES and _filled(file, stored, path, expected):
+            with file.open("rb") as opened:
+                return paging.mapped(opened.fileno(), stored.shape, stored.dtype, mmap.ACCESS_COPY)
+    array = (paging.empty if is_of_shots else np.empty)(stored.shape, stored.dtype)
     for rows in slabs(stored):
         array[rows] = _rows(stored, rows, path)
+        paging.release(array)
     # Zarr fills a missing shard in silently, so only the whole array's checksum can tell.
     if checksum(array) != expected:
         raise StoreError(f"{path} is damaged: a shard is missing or was replaced.")

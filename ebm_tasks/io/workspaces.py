@@ -113,6 +113,11 @@ class RunFolder:
     def inputs(self) -> dict[str, Any]:
         return dict(self._manifest()["inputs"])
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of its outcomes, which need not have been measured yet."""
+        return self.inputs["n_rows"], self.inputs["n_sites"]
+
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
 

@@ -12,6 +12,7 @@ import numpy as np
 import zarr
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from ebm_tasks import paging
 from ebm_tasks.errors import StoreError
 from ebm_tasks.io.unpacking import checksum, slabs, unpacked
 from ebm_tasks.record import Record
@@ -43,6 +44,7 @@ def write_record(path: Path, record: Record, replace: bool = False) -> None:
             )
             for part in slabs(stored):
                 stored[part] = array[part]
+                paging.release(array)
         if replace:
             shutil.rmtree(path, ignore_errors=True)
         draft.rename(path)

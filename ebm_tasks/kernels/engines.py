@@ -18,15 +18,13 @@ class Engine(Protocol):
 
     def get(self, array: Any) -> np.ndarray: ...
 
-    def losses(
-        self, weights: Any, sites: Any, outcomes: Any, mass: Any, rows: Any, screening: bool
-    ) -> Any:
+    def losses(self, weights: Any, sites: Any, outcomes: Any, rows: Any, screening: bool) -> Any:
         """(fit, row): each shot's loss, summed over the fit's sites."""
 
     def gradient(
-        self, weights: Any, sites: Any, outcomes: Any, mass: Any, rows: Any, screening: bool
+        self, weights: Any, sites: Any, outcomes: Any, rows: Any, mass: Any, screening: bool
     ) -> tuple[Any, Any]:
-        """The losses, and the (fit, weight) gradient of their sum weighted by `mass`."""
+        """The losses, and the (fit, weight) gradient of their sum weighted by each row's `mass`."""
 
     def energies(self, weights: Any, site: int, state: np.ndarray) -> np.ndarray: ...
 
@@ -53,30 +51,30 @@ class CompiledEngine:
     get = put
 
     def losses(
-        self, weights: Any, sites: Any, outcomes: Any, mass: Any, rows: Any, screening: bool
+        self, weights: Any, sites: Any, outcomes: Any, rows: Any, screening: bool
     ) -> np.ndarray:
         nothing = np.empty((len(weights), 0), np.float32)
-        return self._run(weights, sites, outcomes, mass, rows, screening, nothing)
+        return self._run(weights, sites, outcomes, rows, nothing[0], screening, nothing)
 
     def gradient(
-        self, weights: Any, sites: Any, outcomes: Any, mass: Any, rows: Any, screening: bool
+        self, weights: Any, sites: Any, outcomes: Any, rows: Any, mass: Any, screening: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         gradient = np.empty_like(weights)
-        return self._run(weights, sites, outcomes, mass, rows, screening, gradient), gradient
+        return self._run(weights, sites, outcomes, rows, mass, screening, gradient), gradient
 
     def _run(
         self,
         weights: Any,
         sites: Any,
         outcomes: Any,
-        mass: Any,
         rows: Any,
+        mass: Any,
         screening: bool,
         out: Any,
     ) -> np.ndarray:
         return np.array(
             [
-                net_backward.losses(self.net, own, outcomes, mass, rows, where, screening, slope)
+                net_backward.losses(self.net, own, outcomes, rows, mass, where, screening, slope)
                 for own, where, slope in zip(weights, sites, out, strict=True)
             ]
         )

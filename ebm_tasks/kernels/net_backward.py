@@ -105,15 +105,15 @@ def losses(
     net: Net,
     weights: np.ndarray,
     outcomes: np.ndarray,
-    mass: np.ndarray,
     rows: np.ndarray,
+    mass: np.ndarray,
     sites: np.ndarray,
     screening: bool,
     gradient: np.ndarray,
 ) -> np.ndarray:
     """The loss of the given rows of (shot, site) `outcomes`, each summed over `sites`.
 
-    Unless it is empty, `gradient` is set to that of the sum over rows of mass * loss.
+    Unless it is empty, `gradient` is set to that of the sum over rows of `mass` * loss.
     """
     result = np.zeros(len(rows) + BLOCK, f32)
     state, embedded, units, picks = workspace(net)
@@ -122,8 +122,9 @@ def losses(
     partial_sums = np.zeros((len(gradient), LANES), f32)
     for start in range(0, len(rows), BLOCK):
         block_mass[:] = 0
+        for w, own in enumerate(mass[start : start + BLOCK]):
+            block_mass[w] = own
         for w, shot in enumerate(rows[start : start + BLOCK]):
-            block_mass[w] = mass[shot]
             for site in range(len(state)):
                 state[site, np.uintp(w)] = outcomes[np.uintp(shot), site]
         embed_all(net, state, embedded)

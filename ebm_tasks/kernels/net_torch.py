@@ -69,13 +69,7 @@ class TorchEngine:
         return (energies.logsumexp(dim=2) - own).sum(dim=1)
 
     def losses(
-        self,
-        weights: Tensor,
-        sites: Tensor,
-        outcomes: Tensor,
-        mass: Tensor,
-        rows: Tensor,
-        screening: bool,
+        self, weights: Tensor, sites: Tensor, outcomes: Tensor, rows: Tensor, screening: bool
     ) -> Tensor:
         parts = rows.split(_EVALUATION_CELLS // sites.numel())
         return torch.cat([self._losses(weights, sites, outcomes[p], screening) for p in parts], 1)
@@ -85,13 +79,13 @@ class TorchEngine:
         weights: Tensor,
         sites: Tensor,
         outcomes: Tensor,
-        mass: Tensor,
         rows: Tensor,
+        mass: Tensor,
         screening: bool,
     ) -> tuple[Tensor, Tensor]:
         weights = weights.detach().requires_grad_()
         losses = self._losses(weights, sites, outcomes[rows], screening)
-        (gradient,) = torch.autograd.grad((losses @ mass[rows]).sum(), weights)
+        (gradient,) = torch.autograd.grad((losses @ mass).sum(), weights)
         return losses.detach(), gradient
 
     def energies(self, weights: Tensor, site: int, state: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ebm_tasks.kernels.net import Net, layers, weight_count
 from ebm_tasks.learning import views
 from ebm_tasks.learning.optimisers import Adam, Soap
 from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import clearly_positive
 from ebm_tasks.shots import Shots
 
@@ -21,6 +23,7 @@ _MOST_EXAMPLES = 60_000_000
 _WORSE_BY = 2.0
 _WARM_UP = 0.1
 _INVERSE_TIME_STEPS = 1000
+_NO_ROWS = np.empty(0, int)
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,9 @@ class Trainer:
             net, outcomes = views.by_nearest_axis(net, shots)
             self._loss_of_sorting = math.log(views.N_AXES)
         self.net, self.engine, self.recipe = net, engine_for(net, device), recipe
-        self.mass, (self.n_fits, self.sites_per_fit) = shots.mass.astype(np.float32), sites.shape
-        put = self.engine.put
-        self._problem = put(sites), put(outcomes), put(self.mass)
+        self.n_fits, self.sites_per_fit = sites.shape
+        self._shots = shots
+        self._problem = self.engine.put(sites), self.engine.put(outcomes)
         self._screening = recipe.objective == "screening"
 
     def losses(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -62,10 +65,17 @@ class Trainer:
         put = self.engine.put
         losses = self.engine.losses(put(weights), *self._problem, put(rows), self._screening)
         losses = self.engine.get(losses) / self.sites_per_fit - self._loss_of_sorting
-        return losses * self.mass[rows]
+        return losses * self._mass(rows)
+
+    def _mass(self, rows: np.ndarray) -> np.ndarray:
+        return self._shots.mass[rows].astype(np.float32, copy=False)
 
     def descend(
-        self, start: np.ndarray, rows: np.ndarray, held_out: np.ndarray, rng: np.random.Generator
+        self,
+        start: np.ndarray,
+        rows: Rows,
+        rng: np.random.Generator,
+        held_out: np.ndarray = _NO_ROWS,
     ) -> Descent:
         """Train on `rows`, and keep the last epoch that `held_out` rows do not clearly reject.
 
@@ -99,38 +109,49 @@ class Trainer:
         return Descent(kept, np.stack(curves, axis=1), kept_losses)
 
     def _epochs(
-        self, start: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+        self, start: np.ndarray, rows: Rows, rng: np.random.Generator
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each epoch's mean weights, and its training loss.
 
         The last step's weights echo the last few batches, while the mean weighs every shot alike.
         """
-        engine, recipe, mass = self.engine, self.recipe, self._problem[-1]
-        steps, epochs = self._lengths(len(rows))
+        engine, recipe = self.engine, self.recipe
+        counts, epochs = self._lengths(rows)
         optimiser = Soap(self.net, engine) if recipe.optimiser == "soap" else Adam()
-        weights = engine.put(start)
+        weights, steps = engine.put(start), sum(counts)
         for epoch in range(epochs):
-            order, origin, drift, loss = engine.put(rng.permutation(rows)), weights, 0, 0
-            for step in range(steps):
-                batch = order[step * len(rows) // steps : (step + 1) * len(rows) // steps]
-                losses, gradient = engine.gradient(weights, *self._problem, batch, self._screening)
-                loss = loss + losses @ mass[batch]
+            origin, drift, loss = weights, 0, 0
+            for step, (batch, mass) in enumerate(self._batches(rows, counts, rng), epoch * steps):
+                losses, gradient = engine.gradient(
+                    weights, *self._problem, batch, mass, self._screening
+                )
+                loss = loss + losses @ mass
                 direction = optimiser.direction(gradient / (len(batch) * self.sites_per_fit))
-                rate = recipe.rate * self._schedule(epoch * steps + step, epochs * steps)
+                rate = recipe.rate * self._schedule(step, epochs * steps)
                 weights = weights - (direction + weights * recipe.weight_decay) * rate
                 drift = drift + (weights - origin)
             mean_loss = engine.get(loss) / (len(rows) * self.sites_per_fit)
             yield engine.get(origin + drift / steps), mean_loss - self._loss_of_sorting
 
-    def _lengths(self, n_shots: int) -> tuple[int, int]:
-        """Steps an epoch, and epochs."""
+    def _batches(
+        self, rows: Rows, counts: list[int], rng: np.random.Generator
+    ) -> Iterator[tuple[Any, Any]]:
+        """An epoch's rows and their masses, on the device."""
+        for shard, count in zip(map(rng.permutation, rows), counts, strict=True):
+            order, mass = self.engine.put(shard), self.engine.put(self._mass(shard))
+            for step in range(count):
+                batch = slice(step * len(shard) // count, (step + 1) * len(shard) // count)
+                yield order[batch], mass[batch]
+
+    def _lengths(self, rows: Rows) -> tuple[list[int], int]:
+        """The steps in each shard, and the epochs."""
+        recipe, n_shots = self.recipe, len(rows)
         blocks = min(round(_EXAMPLES_A_STEP / (BLOCK * self.sites_per_fit)), 8, n_shots // 1280)
-        steps = max(1, round(n_shots / (self.recipe.batch or BLOCK * max(1, blocks))))
+        batch = recipe.batch or BLOCK * max(1, blocks)
+        counts = [size and max(1, round(size / batch)) for size in rows.sizes]
         affordable = math.ceil(_MOST_EXAMPLES / (n_shots * self.sites_per_fit))
-        default = max(
-            min(self.recipe.usual_epochs, affordable), math.ceil(self.recipe.least_steps / steps)
-        )
-        return steps, self.recipe.epochs or default
+        least = math.ceil(recipe.least_steps / sum(counts))
+        return counts, recipe.epochs or max(min(recipe.usual_epochs, affordable), least)
 
     def _schedule(self, step: int, total: int) -> float:
         if self.recipe.schedule == "inverse-time":

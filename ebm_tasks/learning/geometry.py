@@ -37,7 +37,7 @@ def working_lattice(shots: Shots, margin: float = 0.0) -> Lattice:
 
 def _link_strengths(shots: Shots) -> np.ndarray:
     n = shots.n_sites
-    rows = slice(None, None, max(1, int(min(len(shots), shots.n_measured) // _ENOUGH_SHOTS)))
+    rows = np.arange(0, len(shots), max(1, int(min(len(shots), shots.n_measured) // _ENOUGH_SHOTS)))
     sums = shadows.pair_sums(shots.as_outcomes(rows), shots.povm.directions, shots.mass[rows])
     moments = sums / sums[-1, -1]
     covariance = moments[:-1, :-1] - np.outer(moments[-1, :-1], moments[-1, :-1])

@@ -1,7 +1,7 @@
 """Both objectives for one spin's polynomial, which are convex in its coefficients."""
 
-from collections.abc import Iterator
-from itertools import combinations
+from collections.abc import Callable, Iterable, Iterator
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,8 @@ class PolynomialLoss:
         self._kernels: Any = parities if basis.shape[1] == 2 else monomials
         self.ridge = max(_PRIOR_PRECISION / n_shots, _LEAST_RIDGE)
         self.point = np.zeros(len(basis) * len(factors))
-        self._sample = max(_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT * len(self.point)) / len(moves)
+        self.sample = max(_FIRST_SAMPLE, _SAMPLE_A_COEFFICIENT * len(self.point)) / len(moves)
+        """The shots that the next `curvature` is taken from."""
         self._bends = np.empty(len(weights))
         """Each shot's share in the curvature at `point`."""
 
@@ -77,9 +78,10 @@ class PolynomialLoss:
     def value_and_gradient(
         self, point: np.ndarray, start: int = 0, stop: int | None = None
     ) -> tuple[float, np.ndarray]:
-        """The shots from `start` to `stop` contribute, and the prior."""
+        """The shots from `start` to `stop` contribute, and their share of the prior."""
         self.point, stop = point, len(self.weights) if stop is None else stop
-        value, gradient = self.ridge * point @ point / 2, self.ridge * point
+        gradient = self.ridge * (stop - start) / len(self.weights) * point
+        value = gradient @ point / 2
         step = _SHOTS_AT_A_TIME // len(self.basis)
         for part in (slice(first, min(first + step, stop)) for first in range(start, stop, step)):
             weights, self._bends[part] = self.weights[part], 0
@@ -99,12 +101,12 @@ class PolynomialLoss:
         """
         size, n_components = len(self.point), len(self.basis)
         rows, weights = np.arange(len(self.weights)), self.weights
-        if (count := int(self._sample)) < len(rows):
+        if (count := int(self.sample)) < len(rows):
             below = self._bends.cumsum()
             picks = below.searchsorted((np.arange(count) + 0.5) / count * below[-1])
             rows, times = np.unique(picks, return_counts=True)
             weights = weights[rows] * times * below[-1] / count / self._bends[rows]
-            self._sample *= _GROWTH
+            self.sample *= _GROWTH
         blocks = np.zeros((n_components, len(self.factors)) * 2)
         step = max(_CELLS_AT_A_TIME // len(self.factors), 2048)
         for part in (slice(first, first + step) for first in range(0, len(rows), step)):
@@ -121,3 +123,28 @@ class PolynomialLoss:
         hessian = blocks.reshape(size, size)
         hessian.flat[:: size + 1] += self.ridge
         return hessian
+
+
+class PooledLoss:
+    """The loss over all shards, of which each pass holds one at a time."""
+
+    def __init__(self, shards: Callable[[], Iterable[tuple[PolynomialLoss, list[int]]]]) -> None:
+        """`shards` gives each one's loss, and where its folds begin and end."""
+        self._shards, self._passes = shards, 0
+
+    def value_and_gradient(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        count, value, slopes, hessian = 0, 0.0, np.zeros(()), np.zeros(())
+        for loss, ends in self._shards():
+            folds = [loss.value_and_gradient(point, *fold) for fold in pairwise(ends)]
+            loss.sample *= _GROWTH**self._passes
+            count += (size := ends[-1])
+            value += size * sum(own for own, _ in folds)
+            slopes = slopes + size * np.array([slope for _, slope in folds])
+            hessian = hessian + size * loss.curvature()
+        self.slopes, self._hessian = slopes / count, hessian / count
+        """`slopes` are the folds' shares in the gradient."""
+        self._passes += 1
+        return value / count, self.slopes.sum(axis=0)
+
+    def curvature(self) -> np.ndarray:
+        return self._hessian

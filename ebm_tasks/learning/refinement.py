@@ -7,12 +7,13 @@ import numpy as np
 from ebm_tasks import seeds
 from ebm_tasks.learning.descent import Trainer
 from ebm_tasks.learning.recipe import Recipe
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import clearly_positive
 from ebm_tasks.shots import Shots
 
 # Plain Adam at a low rate moves the well-determined directions first, and so adds the least noise.
 _ROUND = Recipe(optimiser="adam", rate=5e-4, weight_decay=0, usual_epochs=1, least_steps=90)
-_MOST_ROUNDS, _MOST_SHOTS = 6, 1_500_000
+_MOST_ROUNDS, _MOST_SHARDS = 6, 4
 _SUPPORTED_BY = 2.3
 """Standard errors of held-out gain that a spin needs to leave the shared net at all."""
 
@@ -24,7 +25,7 @@ def one_round(shots: Shots, objective: str) -> Recipe:
 
 
 def refine(
-    shots: Shots, seed: int, trainer: Trainer, shared: np.ndarray, rows: np.ndarray
+    shots: Shots, seed: int, trainer: Trainer, shared: np.ndarray, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each fit's weights, and its (round, split) learning curve.
 
@@ -32,22 +33,21 @@ def refine(
     teaches and tests. Rounds go on while they gain, and the result is the mean of the copies.
     """
     rng = seeds.stream(seed, "refine")
-    folds, is_exact = shots.folds(2, rng), shots.probabilities is not None
-    if len(rows) > _MOST_SHOTS and not is_exact:
-        rows = np.sort(rng.choice(rows, _MOST_SHOTS, replace=False))
-    halves = [rows[(folds[rows] == half) | is_exact] for half in (0, 1)]
+    is_exact = shots.probabilities is not None
+    listed = np.concatenate([*rows.leading(_MOST_SHARDS)])
+    folds = shots.folds(2, rng, slice(shots.shards[:_MOST_SHARDS][-1].stop))[listed]
+    halves = [Rows.given(shots, listed[(folds == half) | is_exact]) for half in (0, 1)]
 
     def judge(copies: np.ndarray) -> np.ndarray:
-        return np.hstack(list(map(trainer.losses, copies, halves[::-1])))
+        pairs = zip(copies, halves[::-1], strict=True)
+        return np.hstack([trainer.losses(copy, part) for copy, half in pairs for part in half])
 
     copies = np.tile(shared, (2, trainer.n_fits, 1))
     losses, gaining = judge(copies), np.ones(trainer.n_fits, bool)
     curves = np.full((trainer.n_fits, _MOST_ROUNDS + 1, 2), np.nan)
     curves[:, 0] = losses.mean(axis=1, dtype=float)[:, None]
     for turn in range(1, _MOST_ROUNDS + 1):
-        fits = [
-            trainer.descend(c, half, rows[:0], rng) for c, half in zip(copies, halves, strict=True)
-        ]
+        fits = [trainer.descend(copy, half, rng) for copy, half in zip(copies, halves, strict=True)]
         proposal = np.array([fit.weights for fit in fits])
         proposed = judge(proposal)
         curves[gaining, turn, 0] = np.mean([fit.curves[gaining, -1, 0] for fit in fits], axis=0)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ebm_tasks import seeds
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.record import Record
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import REFITS
@@ -18,28 +19,39 @@ _ENOUGH_TO_JUDGE = 200_000
 
 def split(
     shots: Shots, seed: int, share: float | None = None, n_sites: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Rows, np.ndarray]:
     """The rows to train on and those held out: the same for every fit with this seed and share.
 
-    The default share is a tenth, or less where that is more than enough to judge.
+    They are held out of the first shard. The default share of it is a tenth, or less where that is
+    more than enough to judge.
     """
+    first = shots.shards[0]
     if share is None:
-        share = min(0.1, _ENOUGH_TO_JUDGE / (len(shots) * (n_sites or shots.n_sites)))
-    is_held = shots.folds(100, seeds.stream(seed, "held out")) < 100 * share
-    is_held &= shots.probabilities is None
-    return np.flatnonzero(~is_held), np.flatnonzero(is_held)
+        share = min(0.1, _ENOUGH_TO_JUDGE / (first.stop * (n_sites or shots.n_sites)))
+    count = 100 * share * (shots.probabilities is None)
+
+    def is_held(shard: slice) -> np.ndarray:
+        if shard != first and shots.clusters is None:
+            return np.zeros(shard.stop - shard.start, bool)
+        return shots.folds(100, seeds.stream(seed, "held out"), shard) < count
+
+    return Rows.where(shots, lambda shard: ~is_held(shard)), np.flatnonzero(is_held(first))
 
 
-def half(shots: Shots, seed: int, index: int) -> np.ndarray:
-    """The rows of one of `REFITS` balanced halves; none where the shots cannot be halved.
+def half(shots: Shots, seed: int, index: int) -> Rows | None:
+    """One of `REFITS` balanced halves, unless the shots cannot be halved.
 
     Each takes one fold from each of several pairs, by a row of a Hadamard matrix. Every shot is
     thus in half of them, and the mean square deviation of their fits is a whole fit's variance.
     """
-    folds = shots.folds(_FOLDS, seeds.stream(seed, "halves"))
-    if shots.probabilities is not None or not np.bincount(folds, minlength=_FOLDS).all():
-        return folds[:0]
-    return np.flatnonzero(is_in_half(np.arange(_FOLDS), index)[folds])
+
+    def folds(shard: slice) -> np.ndarray:
+        return shots.folds(_FOLDS, seeds.stream(seed, "halves"), shard)
+
+    if shots.probabilities is not None or len(np.unique(folds(shots.shards[0]))) < _FOLDS:
+        return None
+    is_taken = is_in_half(np.arange(_FOLDS), index)
+    return Rows.where(shots, lambda shard: is_taken[folds(shard)])
 
 
 def is_in_half(folds: np.ndarray, index: int) -> np.ndarray:

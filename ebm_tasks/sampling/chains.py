@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ebm_tasks.designs.rows import blocks
 from ebm_tasks.energies.protocol import LocalEnergy, Machine
+from ebm_tasks.paging import slices
 from ebm_tasks.record import Record
 from ebm_tasks.sampling.diagnostics import SlowModes
 from ebm_tasks.sampling.moments import GROUPS, Moments
@@ -70,7 +70,7 @@ def _stratified(shots: Shots, modes: SlowModes, count: int, rng: np.random.Gener
         rows = np.sort(rng.integers(len(shots), size=_SHOTS_TO_START_FROM))
     else:
         rows = np.arange(len(shots))
-    leading = [modes(shots.as_outcomes(rows[b]).T)[-1] for b in blocks(len(rows), shots.n_sites)]
+    leading = [modes(shots.as_outcomes(rows[b]).T)[-1] for b in slices(len(rows), shots.n_sites)]
     order = rows[np.lexsort([rng.random(len(rows)), np.concatenate(leading).round(9)])]
     quantiles = (np.arange(count).reshape(-1, GROUPS).T.ravel() + rng.random(count)) / count
     below = np.cumsum(shots.mass[order], dtype=float)

@@ -135,7 +135,7 @@ def _stages(run: "RunFolder") -> list[tuple[str, int, int]]:
     from ebm_tasks import pipeline
 
     found = []
-    for stage in pipeline.stages(run.spec, run.inputs["n_sites"]):
+    for stage in pipeline.stages(run.spec, run.shape):
         total = sum(map(len, stage.waves))
         found.append((stage.name, total - sum(map(len, pipeline.unfinished(run, stage))), total))
     return found

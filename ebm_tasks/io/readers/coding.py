@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ebm_tasks import paging
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers.cells import FOLDED, LOST, TOKENS, bad_cell, bare
 from ebm_tasks.io.readers.gathering import Gathered
-from ebm_tasks.io.readers.source import row_blocks
 from ebm_tasks.povm import POVM
 
 _TOKEN_OF = {code: token for token, code in TOKENS.items()}
@@ -42,13 +42,13 @@ def decode(table: Gathered, povm: POVM, labels: Sequence[str], drop_lost: bool) 
     if strays := counts.keys() - meaning.keys():
         raise _stray(table, strays, of_values, "bits" if has_settings else povm.name)
     if n_lost:
-        blocks = row_blocks(*table.codes.shape)
+        blocks = paging.blocks(table.codes)
         n_shots = table.n_shots
         table.keep(np.concatenate([(table.codes[rows] != LOST).all(axis=1) for rows in blocks]))
         n_lost = n_shots - table.n_shots
     if any(code != outcome for code, outcome in meaning.items()):
         outcomes = bytes(meaning.get(code, meaning.get(code - 256, 0)) for code in range(256))
-        for rows in row_blocks(*table.codes.shape):
+        for rows in paging.blocks(table.codes):
             block = table.codes[rows].reshape(-1)
             block[:] = np.frombuffer(block.tobytes().translate(outcomes), np.int8)
     return [words, *[f"{n_lost:,} shots with a lost site dropped"] * drop_lost]
@@ -63,7 +63,7 @@ def _tally(codes: np.ndarray) -> dict[int, int]:
     flat = codes.reshape(-1).view(np.uint8)
     even = flat[: len(flat) // 2 * 2].view(np.uint16)
     pairs = np.zeros((256, 256), int)
-    for rows in row_blocks(len(even), 8):
+    for rows in paging.blocks(even):
         pairs += np.bincount(even[rows], minlength=2**16).reshape(256, 256)
     tally = pairs.sum(axis=0) + pairs.sum(axis=1) + np.bincount(flat[2 * len(even) :], None, 256)
     return {code: int(tally[code]) for code in range(-128, 128) if tally[code]}
@@ -147,9 +147,7 @@ def _named(counts: dict[int, int], povm: POVM, labels: Sequence[str]) -> dict[in
 
 
 def _first(codes: np.ndarray, sought: set[int]) -> tuple[int, int]:
-    found = (
-        (rows, np.argwhere(np.isin(codes[rows], [*sought]))) for rows in row_blocks(*codes.shape)
-    )
+    found = ((rows, np.argwhere(np.isin(codes[rows], [*sought]))) for rows in paging.blocks(codes))
     rows, cells = next((rows, cells) for rows, cells in found if len(cells))
     return rows.start + int(cells[0, 0]), int(cells[0, 1])
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ebm_tasks import paging
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers.source import Source, fold, row_blocks
+from ebm_tasks.io.readers.source import Source, fold
 from ebm_tasks.io.readers.streams import blamed
 from ebm_tasks.shots import check_size
 
@@ -70,21 +71,24 @@ class Gathered:
     def keep(self, kept: np.ndarray) -> None:
         """Drop all but these rows."""
         filled = 0
-        for rows in row_blocks(*self.codes.shape):
+        for rows in paging.blocks(self.codes):
             block = self.codes[rows][kept[rows]]
             self.codes[filled : (filled := filled + len(block))] = block
-        self.codes.resize((filled, self.n_sites), refcheck=False)
+        self.codes = paging.resized(self.codes, filled)
         self.per_row = {name: values[kept] for name, values in self.per_row.items()}
 
     def reverse_sites(self) -> None:
-        for rows in row_blocks(*self.codes.shape):
+        for rows in paging.blocks(self.codes):
             self.codes[rows] = self.codes[rows, ::-1]
 
     def expand(self) -> None:
         """Repeat each row as often as it was counted."""
         counts = self.per_row.pop("count", None)
         if counts is not None and (counts != 1).any():
-            self.codes = self.codes.repeat(counts, axis=0)
+            ends, distinct = counts.cumsum(), self.codes
+            self.codes = paging.empty((int(ends[-1]), self.n_sites), np.int8)
+            for rows in paging.blocks(self.codes):
+                self.codes[rows] = distinct[ends.searchsorted(np.r_[rows], "right")]
             self.per_row = {name: values.repeat(counts) for name, values in self.per_row.items()}
 
     def _add(self, source: Source) -> np.ndarray | None:
@@ -93,8 +97,7 @@ class Gathered:
         tallies = []
         for codes, counts in source.blocks:
             check_size(end := len(self.codes) + len(codes), self.n_sites)
-            # A large array grows without being copied.
-            self.codes.resize((end, self.n_sites), refcheck=False)
+            self.codes = paging.resized(self.codes, end)
             self.codes[end - len(codes) :] = codes
             tallies += [] if counts is None else [counts]
         if source.bases:
@@ -176,7 +179,7 @@ def _fold_in(codes: np.ndarray, bases: Iterable[np.ndarray], sets: np.ndarray | 
     else:
         table = np.concatenate(first)
         chosen = _chosen(len(table), len(codes), sets)
-        for rows in row_blocks(*codes.shape):
+        for rows in paging.blocks(codes):
             fold(codes[rows], table[chosen[rows]])
         return
     done = 0

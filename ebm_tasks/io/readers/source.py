@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ebm_tasks import paging
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.readers.cells import BITS, FOLDED, LOST, OUTCOMES, Alphabet
 
@@ -83,5 +84,4 @@ def fold(codes: np.ndarray, bases: np.ndarray) -> np.ndarray:
 
 
 def row_blocks(n_rows: int, row_size: int) -> Iterator[slice]:
-    step = BLOCK_CELLS // max(row_size, 1) + 1
-    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+    return paging.slices(n_rows, row_size, BLOCK_CELLS)
