@@ -16,7 +16,7 @@ from distributed import Future, KilledWorker
 from ebm_tasks.errors import TomographyError
 from ebm_tasks.tasks import Task, Workspace, in_batches
 from flows import work
-from flows.clusters.base import Cluster
+from flows.clusters.base import SCHEDULER_LOST, Cluster
 from flows.records import Records
 
 _ATTEMPTS = 3
@@ -145,9 +145,7 @@ class Dispatcher:
         if error:
             raise TomographyError(f"'{name}' failed: {type(error).__name__}: {error}") from error
         if status == "cancelled":
-            self.alarm = TomographyError(
-                "Lost the Dask scheduler. Run the command again to resume."
-            )
+            self.alarm = TomographyError(SCHEDULER_LOST)
             raise self.alarm
         return True
 

@@ -17,7 +17,7 @@ from ebm_tasks.sampling.chains import GROUPS
 from ebm_tasks.sweeps import Plan, SweepFolder
 from flows.clusters import jobs, local
 from flows.clusters.spec import BatchSpec, ClusterSpec, LocalSpec
-from flows.services import LOGS
+from flows.logs import LOGS
 
 _FIXED_BYTES = 1_000_000
 """The report, the logs and the stores' own files."""

@@ -135,7 +135,7 @@ class Records:
                     state = self._client.read_task_run(run_id).state
                     if state and state.is_final():
                         return True
-                time.sleep(0.05)
+                time.sleep(0.02)
         return False
 
 

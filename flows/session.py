@@ -21,9 +21,11 @@ from prefect.states import Cancelled, Completed, Failed, State
 
 from ebm_tasks.errors import TomographyError
 from flows.dispatch import Dispatcher
-from flows.processes import last_words, python
+from flows.logs import logging_to
+from flows.processes import python
 from flows.records import Records
-from flows.services import DRIVER_LOG, Services, logging_to
+from flows.servers.private import PrivateServer
+from flows.services import Services
 from flows.watching import Watch
 
 P = ParamSpec("P")
@@ -105,7 +107,7 @@ class Session:
 
     def _adopt(self, root: uuid.UUID) -> None:
         self._root = root
-        if not self.services.server.home:
+        if not isinstance(self.services.server, PrivateServer):
             self.services.keeper.at_end("flow run", python("flows.servers.orphans", root))
         threading.Thread(target=self._heed_cancellation, args=[root], daemon=True).start()
 
@@ -126,7 +128,7 @@ class Session:
         self._root = None
         self.dispatcher.close()
         server = self.services.server
-        if not self.records.close(until_stored=bool(server.home)):
+        if not self.records.close(until_stored=isinstance(server, PrivateServer)):
             self.services.say(
                 f"The Prefect server at {server.address} stopped answering, so its record of this "
                 "command is incomplete. The results are not affected."
@@ -138,7 +140,7 @@ class Session:
 def opened(services: Services, watch: Watch) -> Iterator[Session]:
     with ExitStack() as stack:
         # Once more, because importing Prefect has replaced the handlers.
-        stack.enter_context(logging_to(services.logs / DRIVER_LOG))
+        stack.enter_context(logging_to(services.logs))
         stack.enter_context(_settings(services))
         client = stack.enter_context(SyncClientContext()).client
         _greet(client, services)
@@ -161,7 +163,7 @@ def _settings(services: Services) -> Any:
         # Prefect pickles a failed flow's exception, by default into the home folder for good.
         settings.PREFECT_LOCAL_STORAGE_PATH: services.keeper.private_folder(),
     }
-    if server.home:
+    if isinstance(server, PrivateServer):
         values[settings.PREFECT_API_AUTH_STRING] = server.password_file.read_text()
         values[settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED] = False
         # Clusters often set a web proxy, which must not be sent the password.
@@ -172,12 +174,12 @@ def _settings(services: Services) -> Any:
 
 def _greet(client: SyncPrefectClient, services: Services) -> None:
     server = services.server
+    if isinstance(server, PrivateServer):
+        server.wait_until_ready()
+        return services.say(f"Prefect UI: {server.address} (password in {server.password_file})")
     try:
         client.hello()
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        if server.home:
-            cause = last_words(services.logs / "server.log")
-            raise TomographyError(f"The Prefect server did not start: {cause}") from error
         status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
         if status in (401, 403):
             cause = "wants a password. Set PREFECT_API_AUTH_STRING"
@@ -186,5 +188,4 @@ def _greet(client: SyncPrefectClient, services: Services) -> None:
         else:
             cause = f"does not answer ({error}). Start it, or unset PREFECT_API_URL"
         raise TomographyError(f"The Prefect server at {server.api_url} {cause}.") from error
-    password = f" (password in {server.password_file})" if server.home else ""
-    services.say(f"Prefect UI: {server.address}{password}")
+    services.say(f"Prefect UI: {server.address}")

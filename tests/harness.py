@@ -19,7 +19,8 @@ import httpx
 import psutil
 import pytest
 
-DEPLOY = Path(__file__).resolve().parents[1] / "deploy"
+ROOT = Path(__file__).resolve().parents[1]
+DEPLOY = ROOT / "deploy"
 PATIENCE = 300
 TINY = """
 seed = 3
@@ -88,7 +89,7 @@ class Desk:
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")} | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PREFECT_HOME": str(path / "prefect"),
-            "PYTHONPATH": str(Path(__file__).parent / "hooks"),
+            "PYTHONPATH": f"{ROOT / 'tests' / 'hooks'}{os.pathsep}{ROOT}",
             "TMPDIR": str(self.temporary),
             "TEST_GATES": str(self.gates),
         }

@@ -67,6 +67,13 @@ def test_one_worker_and_a_configured_server_give_the_same_numbers(desk, api, und
     until(lambda: api.task_states(desk.out) == dict.fromkeys(TASKS, "Completed"))
 
 
+def test_the_private_server_rests_while_a_task_runs(desk):
+    gate = desk.shut(steps.STATE)
+    desk.run().reaches(gate)
+    server = desk.server_process()
+    until(lambda: server.cpu_percent(interval=1) < 10, "the server to rest")
+
+
 def test_a_finished_run_starts_nothing(undisturbed, monkeypatch):
     monkeypatch.delattr(launch, "services")
     inputs = Inputs.read(load_spec(undisturbed.parent / "tiny.toml"))

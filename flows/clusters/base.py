@@ -1,39 +1,19 @@
-"""What every kind of cluster offers, and the scheduler of those that a command starts itself."""
+"""What every kind of cluster offers."""
 
-import json
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-import dask
-from distributed import Client, Scheduler, Security, SpecCluster
-
-from flows.processes import write_secret
+if TYPE_CHECKING:
+    from distributed import Client
 
 TICKET = "ticket.json"
-DASK_SETTINGS = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    "distributed.worker.use-file-locking": False,
-    # Or a short task might be handed to a worker that is still busy with a long one.
-    "distributed.scheduler.worker-saturation": 1.0,
-    "distributed.scheduler.work-stealing-interval": "100 ms",
-    # A fit may hold the interpreter's lock for long; a dead worker is known by its connection.
-    "distributed.scheduler.worker-ttl": "1 hour",
-    # These sample the process many times a second, for a dashboard that is not served.
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.interval": "10 s",
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.tick.interval": "1 s",
-    "distributed.admin.tick.limit": "1 minute",
-}
+SCHEDULER_LOST = "Lost the Dask scheduler. Run the command again to resume."
 
 
 @dataclass
 class Cluster:
-    client: Client
+    client: "Client"
     capacity: Mapping[str, int]
     """The most workers of each pool, `cpu` and `gpu`, that there can be."""
     resources: Mapping[str, dict[str, int]]
@@ -47,40 +27,3 @@ def pool_resources(capacity: Mapping[str, int]) -> dict[str, dict[str, int]]:
     """GPU workers are kept for what needs them, unless they are all there is."""
     both = capacity["cpu"] and capacity["gpu"]
     return {"cpu": {"CPU": 1} if both else {}, "gpu": {"GPU": 1}}
-
-
-@contextmanager
-def scheduler(private: Path, host: str) -> Iterator[Client]:
-    """A scheduler in this process, under TLS. `private` gets the ticket that workers join with."""
-    security = Security.temporary()
-    options = {
-        "host": host,
-        "port": 0,
-        "protocol": "tls",
-        "security": security,
-        "dashboard": False,
-        "dashboard_address": "127.0.0.1:0",
-        "local_directory": str(private),
-    }
-    spec = {"cls": _SchedulerWithoutHttp, "options": options}
-    with (
-        dask.config.set(DASK_SETTINGS),
-        SpecCluster(scheduler=spec, security=security, silence_logs=logging.NOTSET) as cluster,
-        Client(cluster.scheduler_address, security=security, set_as_default=False) as client,
-    ):
-        # The certificate signs itself, so it is its own authority.
-        cert = str(write_secret(private / "cert.pem", security.tls_worker_cert))
-        key = str(write_secret(private / "key.pem", security.tls_worker_key))
-        ticket = {
-            "scheduler": cluster.scheduler_address,
-            "tls": {"tls_ca_file": cert, "tls_worker_cert": cert, "tls_worker_key": key},
-            "scratch": str(private),
-        }
-        write_secret(private / TICKET, json.dumps(ticket))
-        yield client
-
-
-class _SchedulerWithoutHttp(Scheduler):
-    async def start_unsafe(self) -> "_SchedulerWithoutHttp":
-        self.http_server.stop()  # It has no authentication, and no setting turns it off.
-        return await super().start_unsafe()

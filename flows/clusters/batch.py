@@ -21,7 +21,8 @@ from distributed.utils import get_ip_interface
 
 from ebm_tasks.errors import TomographyError
 from flows.clusters import jobs
-from flows.clusters.base import Cluster, pool_resources, scheduler
+from flows.clusters.base import Cluster, pool_resources
+from flows.clusters.scheduler import scheduler
 from flows.clusters.spec import BatchSpec
 from flows.processes import Keeper, last_words
 from flows.watching import Say

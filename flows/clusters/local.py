@@ -2,13 +2,13 @@
 
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ebm_tasks.errors import TomographyError
 from ebm_tasks.tasks import usable_cores
-from flows.clusters.base import TICKET, Cluster, pool_resources, scheduler
+from flows.clusters.base import TICKET, Cluster, pool_resources
 from flows.clusters.spec import LocalSpec
 from flows.processes import Keeper, last_words, python, stop
 
@@ -35,9 +35,13 @@ def local_cluster(spec: LocalSpec, keeper: Keeper, logs: Path, widest: int) -> I
     pools, private, log = capacity(spec, widest), keeper.private_folder(), logs / "workers.log"
     sizes = ("--cpus", pools["cpu"], "--gpus", pools["gpu"])
     command = python("flows.clusters.worker", private / TICKET, *sizes, "--until-input-ends")
-    with scheduler(private, "127.0.0.1") as client:
+    with ExitStack() as stack:
+        # Their imports take the longest, so they are set going before Dask is imported here.
         workers = keeper.spawn(command, log)
         try:
+            from flows.clusters.scheduler import scheduler
+
+            client = stack.enter_context(scheduler(private, "127.0.0.1"))
             yield LocalCluster(client, pools, pool_resources(pools), workers, log)
         finally:
             stop(workers)

@@ -10,7 +10,7 @@ from pathlib import Path
 from distributed import Client, Security
 
 from ebm_tasks.errors import TomographyError
-from flows.clusters.base import Cluster
+from flows.clusters.base import SCHEDULER_LOST, Cluster
 from flows.clusters.spec import RunningSpec
 from flows.watching import Say
 
@@ -94,9 +94,7 @@ def _capacity(client: Client) -> dict[str, int]:
     try:
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
     except (OSError, KeyError) as error:
-        raise TomographyError(
-            "Lost the Dask scheduler. Run the command again to resume."
-        ) from error
+        raise TomographyError(SCHEDULER_LOST) from error
     gpus = sum(int(worker["resources"].get("GPU", 0)) for worker in workers)
     return {"cpu": sum(worker["nthreads"] for worker in workers), "gpu": gpus}
 

@@ -83,7 +83,7 @@ def _worker_process(ticket: dict[str, Any], name: str, gpu: str | None) -> None:
     os._exit(0)  # Without waiting for a task that nobody wants any more.
 
 
-def _supervise(ticket: dict[str, Any], gpus: dict[str, str | None], lifeline: list[Any]) -> int:
+def _supervise(ticket: dict[str, Any], gpus: dict[str, str | None], lifeline: list[int]) -> int:
     workers: dict[Any, BaseProcess] = {}
 
     def start(name: str) -> None:
@@ -124,7 +124,7 @@ def main() -> None:
         import dask
 
         from flows import work
-        from flows.clusters.base import DASK_SETTINGS
+        from flows.clusters.scheduler import DASK_SETTINGS
 
         for module in _NEEDED_BY_STEPS:
             importlib.import_module(module)
@@ -133,9 +133,13 @@ def main() -> None:
     # Prefect's coloured handler would take as long as the rest of its engine.
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True)
     logging.getLogger("distributed").setLevel(logging.WARNING)
+    lifeline = [sys.stdin.fileno()] if options.until_input_ends else []
+    while lifeline and not options.ticket.exists():  # Local workers start before their scheduler.
+        if wait(lifeline, timeout=0.02):
+            return
     ticket = json.loads(options.ticket.read_text())
     names = {f"{options.name}/{index}": gpu for index, gpu in enumerate(gpus)}
-    os._exit(_supervise(ticket, names, [sys.stdin] if options.until_input_ends else []))
+    os._exit(_supervise(ticket, names, lifeline))
 
 
 if __name__ == "__main__":

@@ -38,8 +38,8 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 class Saver:
     def __init__(self, database: Path, file: Path) -> None:
-        self._live, self._file = _connect(database), file
-        self._copy = database.with_name("copy")
+        self._database, self._file = database, file
+        self._live, self._copy = _connect(database), database.with_name("copy")
         self._saved_version, self._next_save = None, 0.0
 
     def update(self) -> None:
@@ -47,8 +47,9 @@ class Saver:
         [version] = self._live.execute("PRAGMA data_version").fetchone()
         if version != self._saved_version and started >= self._next_save:
             self._save(final=False)
+            self._saved_version = version
             # However long the history grows, saving it takes 2% of the time at most.
-            self._saved_version, self._next_save = version, started + 50 * _since(started)
+            self._next_save = started + 50 * (time.monotonic() - started)
         elif self._file.exists():
             self._file.touch()
 
@@ -61,7 +62,7 @@ class Saver:
             self._copy.unlink(missing_ok=True)
             with closing(_connect(self._copy)) as copy:
                 copy.execute("PRAGMA synchronous = OFF")
-                copy.execute("ATTACH ? AS live", [str(self._copy.with_name("prefect.db"))])
+                copy.execute("ATTACH ? AS live", [str(self._database)])
                 copy.execute("BEGIN")
                 for table in _TABLES:
                     copy.execute(f"CREATE TABLE {table} AS SELECT * FROM live.{table}")
@@ -142,7 +143,3 @@ def _connect(database: Path) -> sqlite3.Connection:
 
 def _columns(db: sqlite3.Connection, schema: str, table: str) -> set[str]:
     return {row[1] for row in db.execute(f"PRAGMA {schema}.table_info({table})")}
-
-
-def _since(started: float) -> float:
-    return time.monotonic() - started

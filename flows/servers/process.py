@@ -12,11 +12,14 @@ import sys
 import threading
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from flows.processes import quick_imports
 from flows.servers.history import Collector, Saver
 
 _PERIOD_SECONDS = 3
+_FLUSH_SECONDS = 0.05
+"""How long task records wait to be stored, and so how long a command waits at its end."""
 # Nothing is scheduled, paused or automated here, and these services cost time on every task.
 _UNUSED_SERVICES = (
     "CANCELLATION_CLEANUP CLEANUP_RECONCILER EVENT_PERSISTER FOREMAN LATE_RUNS "
@@ -35,7 +38,6 @@ def _settings(home: Path, port: int) -> dict[str, str]:
         "REGISTER_BLOCKS_ON_START": "false",
         "MEMOIZE_BLOCK_AUTO_REGISTRATION": "false",
         "SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
-        "SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
         "UI_API_URL": "/api",
         "UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "UI_STATIC_DIRECTORY": str(pages),
@@ -50,6 +52,7 @@ def _serve(listener: socket.socket, database: Path) -> threading.Thread:
     import uvicorn
     from prefect.server.api.server import create_app
     from prefect.server.database.orm_models import Base
+    from prefect.server.services import task_run_recorder as recorder
     from sqlalchemy.schema import CreateIndex, CreateTable
 
     # The database lasts for one command, so it need not be built up through every migration.
@@ -60,6 +63,9 @@ def _serve(listener: socket.socket, database: Path) -> threading.Thread:
             for index in table.indexes:
                 connection.execute(CreateIndex(index, if_not_exists=True))
     sqlalchemy.event.listen(sqlalchemy.Engine, "before_cursor_execute", _queue_up, retval=True)
+    # Prefect's own setting is cut to whole seconds, and at zero the server spins on a core.
+    consumer: Any = recorder.consumer
+    recorder.consumer = lambda **options: consumer(**options | {"flush_every": _FLUSH_SECONDS})
     server = uvicorn.Server(uvicorn.Config(create_app(), log_level="warning"))
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()

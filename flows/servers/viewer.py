@@ -7,10 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import httpx
-
-from ebm_tasks.errors import InputError, TomographyError
-from flows.processes import Keeper, last_words
+from ebm_tasks.errors import InputError
+from flows.processes import Keeper
 from flows.servers import history
 from flows.servers.private import Server, configured_server, private_server
 from flows.services import interruptible
@@ -31,16 +29,9 @@ def show(folder: Path | None, port: int | None, say: Say) -> None:
         suppress(KeyboardInterrupt),
         interruptible(),
         Keeper() as keeper,
-        private_server(
-            keeper, None, ("show", root), _free_port() if port is None else port
-        ) as ours,
+        private_server(keeper, ("show", root), port=port or _free_port()) as ours,
     ):
-        assert ours.home
-        try:
-            httpx.get(f"{ours.api_url}/health", timeout=120, trust_env=False)
-        except httpx.HTTPError as error:
-            cause = last_words(ours.home / "server.log")
-            raise TomographyError(f"The Prefect server did not start: {cause}") from error
+        ours.wait_until_ready()
         say(f"Showing the runs under {root}, and new ones as they start. Ctrl-C stops.")
         _direct(ours, say)
         say(f"The password is in {ours.password_file}")
