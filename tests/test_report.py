@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ebm_tasks.lattice import Lattice
-from ebm_tasks.pauli import PairTable, name_of
+from ebm_tasks.pauli import LETTERS, PairTable, name_of
 from ebm_tasks.report import render
 from ebm_tasks.report.correlations import Correlations
 
@@ -71,3 +71,19 @@ def test_a_failed_check_a_graph_and_a_users_text():
     assert "Learned graph" in titles(page)
     assert "disagrees with the shots on ZZ" in page
     assert "&lt;b&gt;$x_$&lt;/b&gt;.csv" in page
+
+
+@pytest.mark.parametrize(
+    ("settings", "axes", "paired_axes"),
+    [(["XXX", "ZZZ"], "XZ", "XZ"), (["XZZ"], "XZ", "Z"), (["XYZ"], "XYZ", "")],
+)
+def test_what_was_not_measured_gets_no_panel(settings, axes, paired_axes):
+    summary, table, record = made_up_run("chain:3", exact=False)
+    seen = [{f"{letter}{site}" for site, letter in enumerate(setting)} for setting in settings]
+    is_measured = [any(set(name.split()) <= each for each in seen) for name in table.observable]
+    table.loc[~np.array(is_measured), table.columns[1:]] = np.nan
+    correlations = Correlations(table, Lattice.from_record(record))
+    assert [LETTERS[axis] for axis in correlations.axes] == list(axes)
+    assert [LETTERS[axis] for axis in correlations.paired_axes] == list(paired_axes)
+    drawn = titles(render(summary, table, record))
+    assert ("Connected correlations" in drawn) == bool(paired_axes)

@@ -19,7 +19,8 @@ def draw_orders(points: Sequence[Probed], path: Path) -> None:
         not isinstance(value, str) and math.isfinite(value) for value in places
     )
     if is_numeric:
-        points, places = sorted(points, key=lambda point: [*point[0].values()]), sorted(places)
+        points = sorted(points, key=lambda point: [*point[0].values()])
+        places.sort()
     else:
         places = [", ".join(map(str, parameters.values())) for parameters, _, _ in points]
     figure, ((orders, temperature),) = panels(1, 2, (4.2, 3.0))

@@ -43,7 +43,6 @@ def run_page(summary: dict[str, Any], table: pd.DataFrame, model: Record) -> str
         columns=words.COLUMNS,
         tracked=[words.cells(row) for row in summary.get("tracked") or ()],
         pictures=[
-            correlations.agreement(),
             *correlations.pictures(),
             *variation.total_variation(summary),
             *training.learned_graph(model, lattice),

@@ -9,7 +9,16 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from ebm_tasks.report import words
-from ebm_tasks.report.canvas import COLOURS, FAINT, Picture, label, legend, panels
+from ebm_tasks.report.canvas import (
+    COLOURS,
+    FAINT,
+    Picture,
+    colour_bar,
+    label,
+    legend,
+    logarithmic,
+    panels,
+)
 
 ERRORS = {
     "error_metric": "Error metric",
@@ -18,7 +27,8 @@ ERRORS = {
     "total_variation": "Total variation of the draws",
 }
 _MOST_LABELS = 10
-_MOST_CURVES, _MOST_PANELS = 40, 4
+_MOST_CURVES = 40
+_MOST_PANELS = 4
 
 
 def families(table: pd.DataFrame, parameters: list[str], tracked: list[str]) -> list[Picture]:
@@ -28,6 +38,10 @@ def families(table: pd.DataFrame, parameters: list[str], tracked: list[str]) -> 
     if "family" not in varied or len(varied) != 2 or not shown:
         return []
     (along,) = set(varied) - {"family"}
+    # The families of one point share its shots.
+    points = table.drop_duplicates([along, "seed"] if "seed" in parameters else [along])
+    curves = [("shots", "direct", points)]
+    curves += [(family, "model", rows) for family, rows in table.groupby("family", sort=False)]
     figure, grid = panels(2, len(shown), (2.5, 2.2), gap=0.75)
     for (upper, lower), name in zip(grid.T, shown, strict=True):
         x = _places(upper, table, along)
@@ -37,15 +51,15 @@ def families(table: pd.DataFrame, parameters: list[str], tracked: list[str]) -> 
         if is_known:
             upper.plot(truth.groupby(x).mean(), color=COLOURS["exact"], lw=1, label="exact")
         lower.axhline(0, color=COLOURS["exact"], lw=1)
-        curves = [("shots", "direct", table.drop_duplicates([along, *{"seed"} & {*parameters}]))]
-        curves += [(key, "model", rows) for key, rows in table.groupby("family", sort=False)]
+        # Side by side, so that their error bars do not hide each other.
+        shifts = np.linspace(-0.25, 0.25, len(curves)) * np.ptp(x) / x.nunique()
         for index, (key, column, rows) in enumerate(curves):
             values, errors = rows[f"{name}_{column}"], rows[f"{name}_{column}_error"]
             style: dict[str, Any] = {"fmt": "xos^Dv"[index % 6], "mfc": "none", "ms": 5, "lw": 0.8}
             style["color"] = f"C{index - 1}" if index else COLOURS["exact"]
+            misses = values - truth[rows.index]
             upper.errorbar(x[rows.index], values, errors, label=key, **style)
-            aside = (index / (len(curves) - 1) - 0.5) * np.ptp(x) / x.nunique() / 2
-            lower.errorbar(x[rows.index] + aside, values - truth[rows.index], errors, **style)
+            lower.errorbar(x[rows.index] + shifts[index], misses, errors, **style)
         label(upper, name[-30:], along)
         label(lower, f"minus {'exact' if is_known else 'the shots'}", along)
     legend(grid[0, 0], loc="best")
@@ -57,20 +71,29 @@ def picture(table: pd.DataFrame, parameters: list[str], column: str, title: str)
     # Seeds repeat a point, so they lie along an axis only if nothing else varies.
     varied = [name for name in parameters if table[name].nunique() > 1] or parameters[:1]
     along, *others = sorted(varied, key=lambda n: (n == "seed", -table[n].nunique(), n != "shots"))
-    on_grid = bool(others) and 2 * len(table) >= math.prod(table[[along, others[0]]].nunique())
-    figure, (row,) = panels(1, 1 + on_grid, (4.2, 2.9) if on_grid else (6.5, 2.9), right=0.85)
-    _curves(row[0], table, along, others if on_grid else [], column)
+    caption = _caption(table, column)
+    is_on_grid = others and 2 * len(table) >= table[along].nunique() * table[others[0]].nunique()
+    if is_on_grid:
+        figure, ((curves, heat),) = panels(1, 2, (4.2, 2.9), right=0.85)
+        _curves(curves, table, along, others, column)
+        _heat_map(heat, table, along, others[0], column)
+        if others[1:]:
+            caption += f" The map averages over {' and '.join(others[1:])}."
+    else:
+        figure, ((curves,),) = panels(1, 1, (6.5, 2.9), right=0.85)
+        _curves(curves, table, along, [], column)
+    if column in ERRORS and (table[column].dropna() > 0).all():
+        logarithmic(curves)
+    return Picture.of(figure, title, caption)
+
+
+def _caption(table: pd.DataFrame, column: str) -> str:
+    if column == "total_variation":
+        return "Lines are what as many draws from the exact distribution would leave."
     caption = "Dots are estimates with their standard errors." if f"{column}_error" in table else ""
     if f"{column}_exact" in table and table[f"{column}_exact"].notna().any():
         caption += " Lines and dashes are exact."
-    if column == "total_variation":
-        caption = "Lines are what as many draws from the exact distribution would leave."
-    if column in ERRORS and (table[column].dropna() > 0).all():
-        row[0].set_yscale("log")
-    if on_grid:
-        _heat_map(row[1], table, along, others[0], column)
-        caption += f" The map averages over {' and '.join(others[1:])}." * bool(others[1:])
-    return Picture.of(figure, title, caption)
+    return caption
 
 
 def _levels(values: pd.Series) -> list[Any]:
@@ -107,17 +130,18 @@ def _curves(axes: Axes, table: pd.DataFrame, along: str, others: list[str], colu
         group = group.loc[x[group.index].sort_values().index]
         colour = shades[index] if others else COLOURS["model"]
         name = " ".join(f"{k}={words.shown(v)}"[:24] for k, v in zip(others, key, strict=True))
-        named = index % math.ceil(len(groups) / _MOST_LABELS) == 0
+        if index % math.ceil(len(groups) / _MOST_LABELS):
+            name = ""
         exact = group.get(f"{column}_exact", group.get(f"{column}_floor"))
         error = group.get(f"{column}_error")
         known = exact is not None and exact.notna().any()
         if known:
             axes.plot(x[group.index], exact, "_-", color=colour, lw=1, ms=9)
         dots: dict[str, Any] = {"fmt": "o" if known else "o:", "color": colour, "ms": 4, "lw": 1}
-        axes.errorbar(x[group.index], group[column], error, label=name * named, **dots)
+        axes.errorbar(x[group.index], group[column], error, label=name, **dots)
     label(axes, x=along, y=column[-40:])
     if others:
-        legend(axes, loc="best", ncols=1 + (len(groups) > 5))
+        legend(axes, loc="best", ncols=2 if len(groups) > 5 else 1)
 
 
 def _heat_map(axes: Axes, table: pd.DataFrame, along: str, across: str, column: str) -> None:
@@ -125,7 +149,7 @@ def _heat_map(axes: Axes, table: pd.DataFrame, along: str, across: str, column: 
     grid = table.pivot_table(column, across, along).reindex(index=rows, columns=columns)
     image = axes.imshow(grid, "magma", origin="lower", aspect="auto", interpolation="nearest")
     axes.set_facecolor(FAINT)
-    axes.figure.colorbar(image, cax=axes.inset_axes((1.03, 0, 0.04, 1))).ax.tick_params(labelsize=8)
+    colour_bar(axes, image)
     _name_ticks(axes.xaxis, columns)
     _name_ticks(axes.yaxis, rows)
     label(axes, x=along, y=across)

@@ -21,20 +21,22 @@ def sweep_page(
     quantities = {name: name for name in tracked} | _MEASURES
     failed_checks = int((done["check_passed"] == 0).sum())
     counts = table["status"].value_counts()
-    warnings = [f"{counts['failed']} of the points failed."] if "failed" in counts else []
-    warnings += [f"The model check failed at {failed_checks} of the points."] * bool(failed_checks)
+    warnings = []
+    if "failed" in counts:
+        warnings.append(f"{counts['failed']} of the points failed.")
+    if failed_checks:
+        warnings.append(f"The model check failed at {failed_checks} of the points.")
+    pictures = families(done, parameters, tracked)
+    for column, title in quantities.items():
+        if np.isfinite(done[column]).any():
+            pictures.append(picture(done, parameters, column, title))
     return page(
         "sweep",
         title=f"Sweep over {' and '.join(parameters)}",
         fixed=fixed,
         warnings=warnings,
         tiles={"Points": len(table)} | {str(k).capitalize(): int(n) for k, n in counts.items()},
-        pictures=families(done, parameters, tracked)
-        + [
-            picture(done, parameters, column, title)
-            for column, title in quantities.items()
-            if np.isfinite(done[column]).any()
-        ],
+        pictures=pictures,
         parameters=parameters,
         tracked=tracked,
         rows=table.astype(object).where(table.notna(), None).to_dict("records"),

@@ -13,6 +13,7 @@ from ebm_tasks.report.canvas import COLOURS, Picture, label, largest, legend, pa
 _SPLITS = {"training": COLOURS["model"], "held-out": COLOURS["direct"]}
 _FITS = {"shared_loss": "Fit shared by all spins", "spin_loss": "Each spin's own fit"}
 _MOST_BONDS = 1500
+_MOST_NUMBERED = 64
 
 
 def learning_curves(model: Record) -> list[Picture]:
@@ -25,8 +26,13 @@ def learning_curves(model: Record) -> list[Picture]:
         if "chain" in model.arrays:
             label(axes, "Growth of the chain", "stage", "loss")
         else:
-            label(axes, _FITS[name], "epoch", "loss")
-    caption = "A held-out loss that rises while the training loss falls is overfitting."
+            label(
+                axes, _FITS[name], "iteration" if "term_sites" in model.arrays else "epoch", "loss"
+            )
+    if any(np.isfinite(model[name][..., 1]).any() for name in fits):
+        caption = "A held-out loss that rises while the training loss falls is overfitting."
+    else:
+        caption = "All shots were used for training, so there is no held-out loss."
     return [Picture.of(figure, "Learning curves", caption)]
 
 
@@ -39,13 +45,22 @@ def _losses(axes: Axes, losses: np.ndarray) -> None:
             axes.plot(epochs, curves, ".-" if len(epochs) < 4 else "-", color=colour, **style)
             axes.plot([], [], color=colour, label=split)
     whole_numbers(axes)
-    legend(axes, loc="upper right")
+    legend(axes, loc="best")
 
 
 def learned_graph(model: Record, lattice: Lattice) -> list[Picture]:
     if "term_sites" not in model.arrays:
         return []
     sites, strengths = model["term_sites"], np.abs(model["term_strength"])
+    figure, ((graph, orders),) = panels(1, 2, (4.2, 3.8))
+    _graph(graph, sites, strengths, lattice)
+    _terms(orders, sites, strengths)
+    caption = "A line's weight is that of the strongest term that holds both its sites."
+    return [Picture.of(figure, "Learned graph", caption)]
+
+
+def _graph(axes: Axes, sites: np.ndarray, strengths: np.ndarray, lattice: Lattice) -> None:
+    """`sites` is (term, slot), padded with -1."""
     # A term of several sites counts towards each pair of them.
     bonds = np.zeros((lattice.n_sites,) * 2)
     for one, other in combinations(sites.T, 2):
@@ -55,22 +70,24 @@ def learned_graph(model: Record, lattice: Lattice) -> list[Picture]:
     ends = np.argwhere(bonds > 0.02)
     ends = ends[np.argsort(bonds[*ends.T])[-_MOST_BONDS:]]
     places, weights = _places(lattice), bonds[*ends.T]
-    figure, ((graph, orders),) = panels(1, 2, (4.2, 3.8))
     colours = [(COLOURS["model"], 0.1 + 0.9 * weight) for weight in weights]
-    graph.add_collection(LineCollection(list(places[ends]), linewidths=3 * weights, colors=colours))
-    graph.plot(*places.T, "o", color=COLOURS["exact"], ms=12 if len(places) <= 64 else 3)
-    for site, place in enumerate(places if len(places) <= 64 else []):
-        graph.text(*place, str(site), color="white", size=6.5, ha="center", va="center")
-    graph.set_aspect("equal")
-    graph.set_axis_off()
-    label(graph, "Couplings")
-    order = (sites >= 0).sum(axis=1)
-    jitter = np.linspace(-0.2, 0.2, 97)[np.arange(len(order)) * 37 % 97]
-    orders.plot(order + jitter, strengths, ".", color=COLOURS["model"], ms=4, alpha=0.6)
-    whole_numbers(orders)
-    label(orders, "Terms", "sites in the term", "strength")
-    caption = "A line's weight is that of the strongest term that holds both its sites."
-    return [Picture.of(figure, "Learned graph", caption)]
+    axes.add_collection(LineCollection(list(places[ends]), linewidths=3 * weights, colors=colours))
+    is_numbered = len(places) <= _MOST_NUMBERED
+    axes.plot(*places.T, "o", color=COLOURS["exact"], ms=12 if is_numbered else 3)
+    if is_numbered:
+        for site, (x, y) in enumerate(places):
+            axes.text(x, y, str(site), color="white", size=6.5, ha="center", va="center")
+    axes.set_aspect("equal")
+    axes.set_axis_off()
+    label(axes, "Couplings")
+
+
+def _terms(axes: Axes, sites: np.ndarray, strengths: np.ndarray) -> None:
+    orders = (sites >= 0).sum(axis=1)
+    jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(orders))
+    axes.plot(orders + jitter, strengths, ".", color=COLOURS["model"], ms=4, alpha=0.6)
+    whole_numbers(axes)
+    label(axes, "Terms", "sites in the term", "strength")
 
 
 def _places(lattice: Lattice) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from ebm_tasks.report.canvas import COLOURS, Picture, label, legend, panels
+from ebm_tasks.report.canvas import COLOURS, Picture, label, legend, logarithmic, panels
 
 
 def total_variation(summary: dict[str, Any]) -> list[Picture]:
@@ -14,7 +14,9 @@ def total_variation(summary: dict[str, Any]) -> list[Picture]:
     figure, ((axes,),) = panels(1, 1, (4.2, 2.4))
     axes.plot(curve["draws"], curve["distance"], "o-", color=COLOURS["model"], ms=4, label="model")
     axes.plot(curve["draws"], curve["floor"], ":", color=COLOURS["exact"], label="sampling floor")
-    axes.set(xscale="log", yscale="log" if curve["floor"].all() else "linear")
+    axes.set_xscale("log")
+    if curve["floor"].all():
+        logarithmic(axes)
     label(axes, x="draws", y="distance")
     legend(axes)
     caption = (

@@ -22,14 +22,10 @@ def shown(value: Any) -> str:
             return "yes" if value else "no"
         case int():
             return f"{value:,}"
+        case float() if math.isnan(value):
+            return ""
         case float():
-            return (
-                ""
-                if math.isnan(value)
-                else f"{value:z,.0f}"
-                if abs(value) >= 1e4
-                else f"{value:z.4g}"
-            )
+            return f"{value:z,.0f}" if abs(value) >= 1e4 else f"{value:z.4g}"
         case list() | tuple():
             return ", ".join(map(shown, value))
         case Mapping():
@@ -48,18 +44,23 @@ def cells(row: Mapping[str, Any]) -> list[str]:
     pairs = [("value", "error"), ("model", "model_error"), ("direct", "direct_error")]
     estimates = [estimate(row.get(value), row.get(error)) for value, error in pairs]
     exact = row.get("exact")
-    return [row["observable"], *estimates, shown(exact) and f"{exact:z.4f}"]
+    return [row["observable"], *estimates, f"{exact:z.4f}" if shown(exact) else ""]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def headline(summary: Mapping[str, Any]) -> str:
-    sites = f"{summary['n_sites']} qubit{'s' * (summary['n_sites'] > 1)}"
+    sites = _counted(summary["n_sites"], "qubit")
     shots = shown(summary["n_shots"]) or "infinitely many"
     return f"{sites}, {shots} {summary['povm']} shots, {summary['family']} model"
 
 
 def warnings(summary: Mapping[str, Any]) -> list[str]:
     """What a reader must know before trusting the model."""
-    check, found = summary["check"], []
+    check = summary["check"]
+    found = []
     if not check["passed"]:
         kinds = f" on {shown(check['failed_kinds'])}" if check.get("failed_kinds") else ""
         found.append(f"The model disagrees with the shots{kinds}.")
@@ -68,7 +69,8 @@ def warnings(summary: Mapping[str, Any]) -> list[str]:
     if summary["sampling"].get("mixed") is False:
         found.append(f"The Gibbs chains did not mix (R-hat {shown(summary['sampling']['r_hat'])}).")
     if count := check.get("from_direct"):
-        found.append(f"For {count:,} observables, value rests mainly on the direct estimate.")
+        rows = _counted(count, "observable")
+        found.append(f"For {rows}, value rests mainly on the direct estimate.")
     if (drift := summary.get("drift")) and drift["detected"]:
         found.append(
             f"The shots drift: {drift['observable']} differs between the first and the second half "
