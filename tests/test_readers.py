@@ -48,6 +48,7 @@ SAVINGS = {
     "numpy floats": savetxt,
     "numpy header": lambda t: savetxt(t, fmt="%d", header="q0 q1 q2 q3 q4"),
     "a comment with a word a column": lambda t: savetxt(t, header="index of time and shot"),
+    "a title with the word qubit": lambda t: savetxt(t, header="data of a qubit chain"),
     "pandas": lambda t: pd.DataFrame(t).to_csv(),
     "pandas without index": lambda t: pd.DataFrame(t).to_csv(index=False),
     "pandas without header": lambda t: pd.DataFrame(t).to_csv(header=False),
@@ -100,6 +101,8 @@ def with_counts(counts, sites=30, kinds=2):
         (text_of(with_counts(np.arange(50) * 2 + 3)), "computational", "counts or an index"),
         (text_of(with_counts(np.arange(50) // 9 + 3)), "computational", "counts or an index"),
         ("Count of shots\n0 1 1\n1 0 0\n1 1 0\n0 0 0\n", "computational", "looks like a site"),
+        (savetxt(outcomes(), header="shots of the second day"), "tetrahedral", "looks like a site"),
+        ("Shots on Monday\n" + text_of(outcomes(sites=3) + 1, " "), "tetrahedral", "like a site"),
         ("999999999999,1,-1\n999999999998,1,1\n", "computational", "past the limit"),
         ("3\nZ 1 X -1\nY 1 Z 1\nZ 1 Z 1\n", "pauli", "announces 3 sites"),
         ("Z 1 X -1\nY 1 Z 1\nZ 1 Z 1\n", "computational", "--povm pauli"),
@@ -121,6 +124,9 @@ def with_counts(counts, sites=30, kinds=2):
         (text_of(with_counts([1] * 50)), "computational", "may hold counts"),
         (with_counts([1] * 48 + [2, 3], kinds=4), "tetrahedral", "may hold counts"),
         ("q0,q1,batch\n0,1,0\n1,1,0\n0,0,1\n", "computational", "not named like the sites"),
+        ("shot,qubit,outcome\n0,0,1\n0,1,1\n1,0,0\n1,1,1\n", "computational", "pivot"),
+        ("site,basis,bit\n1,X,1\n2,Z,1\n3,Z,0\n1,Y,0\n", "pauli", "pivot"),
+        ("u d u\nd d u\n", "computational", "Outcomes are numbers"),
         (outcomes(kinds=3) + 1, "tetrahedral", "from 0 or from 1"),
         (outcomes(kinds=2), "tetrahedral", "--povm computational"),
         (outcomes(kinds=6), "pauli", "--labels"),
@@ -183,6 +189,15 @@ def test_effects_from_a_file(tmp_path):
     np.save(tmp_path / "povm.npy", effects[:3])
     with pytest.raises(InputError, match=r"povm\.npy: The effects sum"):
         read_povm(tmp_path / "povm.npy")
+
+
+def test_python_objects_in_place_of_names(read):
+    effects = POVM.named("tetrahedral").effects[::-1]
+    np.testing.assert_array_equal(read(outcomes(), effects).povm.effects, effects)
+    with pytest.raises(InputError, match=r"Shots\(outcomes, povm\)"):
+        read_shots(outcomes(), "tetrahedral")
+    with pytest.raises(InputError, match="A lattice is a name"):
+        read(outcomes(), lattice=[(0, 1)])
 
 
 def test_shots_laid_out_like_their_grid(read):

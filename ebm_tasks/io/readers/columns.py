@@ -16,6 +16,7 @@ ASIDE = re.compile(
     r"|date|time(stamp)?|notes?|comments?|remarks?|energy|chain_break_fraction"
 )
 _NUMBERED = re.compile(r"(\D*?)(\d+)\]?")
+_SITE = re.compile(r"(qubit|site|ion|atom|spin|wire)[\W_]*(id|idx|index|no|number)?")
 _BASIS = re.compile(r"(bas[ie]s|settings?|recipes?)[\W_]*(\d*)")
 
 
@@ -48,6 +49,7 @@ class Roles:
         left = {c: [bare(row[c]) if c < len(row) else "" for row in rows] for c in range(width)}
         bases = {} if hints.of_bases else _basis_columns(left, names)
         left = {column: cells for column, cells in left.items() if column not in bases}
+        _refuse_a_row_a_site(left, names)
         roles._take_counts_and_asides(left, bases, header, hints)
         if not left:
             raise InputError("none of its columns holds outcomes.")
@@ -96,7 +98,7 @@ class Roles:
         elif by_name and len(kept) > 1:
             self.count = min(by_name, key=lambda c: names[c].startswith(("prob", "freq", "w")))
             asides += by_name
-            if not numbers and set(left[self.count]) in ({"0", "1"}, set("0123")):
+            if not numbers and _looks_like_a_site(self.count, left):
                 raise InputError(
                     f"{_title(self.count, names)} is named like counts, but looks like a site. "
                     f"Give --counts {self.count + 1} or --counts no."
@@ -159,6 +161,26 @@ def _title(column: int, names: list[str]) -> str:
 
 def _is_run(numbers: dict[int, int]) -> bool:
     return all(b - a == 1 for a, b in pairwise(sorted(numbers.values())))
+
+
+def _refuse_a_row_a_site(columns: Columns, names: list[str]) -> None:
+    """In a long table, a few sites' numbers would pass for the outcomes of one more site."""
+    for column, cells in columns.items():
+        sites = [number_in(cell) for cell in cells]
+        in_turn = all(a is not None and b in (a + 1, sites[0]) for a, b in pairwise(sites))
+        repeats = len(set(cells)) < len(cells)
+        if _SITE.fullmatch(names[column]) and len(columns) > 1 and in_turn and repeats:
+            raise InputError(
+                f"{_title(column, names)} numbers the sites, so a shot takes several rows. "
+                "Write one row a shot and one column a site, as pandas' DataFrame.pivot does."
+            )
+
+
+def _looks_like_a_site(column: int, columns: Columns) -> bool:
+    """A title with a word for each column may pass for a header, and name one ``shots``."""
+    values = {c: set(map(number_in, set(cells))) for c, cells in columns.items()}
+    own = values.pop(column)
+    return own in ({0, 1}, {0, 1, 2, 3}) or (len(own) > 1 and own in values.values())
 
 
 def _basis_columns(columns: Columns, names: list[str]) -> Columns:

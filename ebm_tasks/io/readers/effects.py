@@ -10,22 +10,24 @@ from ebm_tasks.io.readers.streams import File, blamed
 from ebm_tasks.povm import NAMES, POVM
 from ebm_tasks.record import Record
 
-_SMALL = 2**22
-"""Bytes."""
+GivenPOVM = POVM | str | Path | np.ndarray
+_MAX_BYTES = 2**22
 
 
-def read_povm(name_or_file: POVM | str | Path, seed: int | None = None) -> POVM:
-    """A named POVM, or the effects, of shape (outcomes, 2, 2), in a file of arrays or a store."""
-    if isinstance(name_or_file, POVM):
-        return name_or_file
-    if not names_a_file(str(name_or_file)):
-        return POVM.named(str(name_or_file), seed)
-    path = Path(name_or_file).expanduser()
+def read_povm(given: GivenPOVM, seed: int | None = None) -> POVM:
+    """From a name, or from effects of shape (outcomes, 2, 2): in an array, a file or a store."""
+    if isinstance(given, POVM):
+        return given
+    if isinstance(given, np.ndarray | list):
+        return POVM(given)
+    if not names_a_file(str(given)):
+        return POVM.named(str(given), seed)
+    path = Path(given).expanduser()
     with blamed(path):
         if stored := _stored_povm(path):
             return POVM(stored.effects, stored.name)
         if len(found := contents(File(path))) == 1:
-            return POVM(found.popitem()[1].whole(_SMALL))
+            return POVM(found.popitem()[1].whole(_MAX_BYTES))
         raise InputError(
             "save a POVM's effects, of shape (outcomes, 2, 2), as .npy, or as `effects` in .npz."
         )
@@ -35,7 +37,7 @@ def names_a_file(povm: str) -> bool:
     return povm.strip().lower() not in NAMES and any(mark in povm for mark in "./\\")
 
 
-def povm_of(paths: list[Path], asked: POVM | str | Path) -> POVM:
+def povm_of(paths: list[Path], asked: GivenPOVM) -> POVM:
     """The POVM that was asked for, with the readout errors that its shots were saved with."""
     stored = []
     for path in paths:
@@ -75,11 +77,11 @@ def _stored_povm(path: Path) -> POVM | None:
     found = contents(File(path))
     if "effects" not in found:
         return None
-    povm = POVM(found["effects"].whole(_SMALL))
-    name = str(found["povm"].whole(_SMALL)) if "povm" in found else "custom"
+    povm = POVM(found["effects"].whole(_MAX_BYTES))
+    name = str(found["povm"].whole(_MAX_BYTES)) if "povm" in found else "custom"
     if name == "rotated-tetrahedral" or (name in NAMES and _same(POVM.named(name), povm)):
         povm = POVM(povm.effects, name)
-    return povm.with_readout(found["readout"].whole(_SMALL) if "readout" in found else None)
+    return povm.with_readout(found["readout"].whole(_MAX_BYTES) if "readout" in found else None)
 
 
 def _same(one: POVM, other: POVM) -> bool:

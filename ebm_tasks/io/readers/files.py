@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ _KEPT = ("groups", "probabilities", "axes", "frames")
 
 def read_shots(
     path: Paths,
-    povm: POVM | str | Path,
+    povm: effects.GivenPOVM,
     lattice: Lattice | str = "complete",
     labels: Sequence[str] | str | None = None,
     array: str | None = None,
@@ -86,7 +87,13 @@ def read_shots(
 
 
 def _paths(given: Paths) -> list[Path]:
-    names = [given] if isinstance(given, str | Path) else list(given)
+    names = [given] if isinstance(given, str | PathLike) or not np.iterable(given) else list(given)
+    if not all(isinstance(name, str | PathLike) for name in names):
+        raise InputError(
+            f"Expected the paths of files, not a {type(given).__name__}. Arrays go to "
+            "Shots(outcomes, povm) or Shots.from_bases(bits, bases), and counts to "
+            "Shots.from_qiskit."
+        )
     paths = [Path(name).expanduser() for name in names]
     if not paths or len({path.resolve() for path in paths}) < len(paths):
         raise InputError(
@@ -96,6 +103,8 @@ def _paths(given: Paths) -> list[Path]:
 
 
 def _stated_size(lattice: Lattice | str) -> tuple[int | None, tuple[int, ...]]:
+    if not isinstance(lattice, Lattice | str):
+        raise InputError(f"A lattice is a name such as 'chain' or 'grid:5x5', not {lattice!r}.")
     with suppress(InputError):
         stated = Lattice.parse(lattice) if isinstance(lattice, str) else lattice
         return stated.n_sites, stated.shape

@@ -46,8 +46,11 @@ class Layout:
         rows = {i: cells for i, line in enumerate(lines) if (cells := split(line, separator))}
         widths = Counter(len(cells) for cells in rows.values() if _data_cells(cells))
         if not widths:
-            example = f" Its last line is {lines[max(rows)].strip()[:60]!r}." if rows else ""
-            raise InputError(f"it holds no table of outcomes, with one row a shot.{example}")
+            example = f" A line reads {lines[max(rows)].strip()[:60]!r}." if rows else ""
+            raise InputError(
+                f"it holds no table of outcomes, with one row a shot.{example} Outcomes are "
+                "numbers, bit strings, or names such as Z+ with separators between them."
+            )
         width = max(widths, key=lambda width: (widths[width], width))
         body = [i for i, cells in rows.items() if _is_data(cells, width)] or [max(rows)]
         notes = [f"a table separated by {_SEPARATORS[separator]}"] if width > 1 else ["one column"]
