@@ -67,6 +67,11 @@ def projector(target: Any, n_sites: int, povm: POVM) -> ChainOperator:
     state: Any
     if isinstance(target, str) and (match := re.fullmatch("ghz([+-]?)", target.lower())):
         state = states.PurifiedMPS.ghz(n_sites, sign=-1 if match[1] == "-" else 1)
+    elif isinstance(target, str) and not Path(target).suffix and not Path(target).is_file():
+        raise InputError(
+            f"Unknown state {target!r}. The target of a fidelity is ghz, ghz-, or a state vector "
+            "in a .npy file."
+        )
     else:
         state = states.given(target)
     if not isinstance(state, states.PurifiedMPS) or state.n_sites != n_sites:

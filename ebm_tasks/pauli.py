@@ -71,7 +71,7 @@ def check_sites(sites: Sequence[int], n_sites: int, subject: str) -> None:
         if not 0 <= site < n_sites:
             raise InputError(f"{subject} names site {site}, but the sites are 0 to {n_sites - 1}.")
     if len(set(sites)) < len(sites):
-        raise InputError(f"{subject} names a site twice in one product.")
+        raise InputError(f"{subject} names a site twice.")
 
 
 def name_of(string: PauliString) -> str:

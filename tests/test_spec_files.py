@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ebm_tasks.errors import InputError
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io.spec_files import load_spec, parse_value
+from ebm_tasks.specs import RunSpec, validate
 from flows import presets
 
 QUICK = presets.find("quick")
@@ -37,6 +38,16 @@ def test_a_printed_value_reads_back(value):
     assert parse_value("state.g", str(value)) == value
 
 
+@pytest.mark.parametrize("text", ["purity 0,1,Z0", "[purity 0, 1, Z0]", '["purity 0,1", "Z0"]'])
+def test_commas_do_not_split_a_tracked_subsystem(text):
+    assert load_spec(QUICK, [f"track={text}"]).track == ("purity 0,1", "Z0")
+
+
+def test_a_key_of_another_kind_is_refused_with_the_kind():
+    with pytest.raises(InputError, match=r"state\.h: unknown key for 'tim'"):
+        validate(RunSpec, {"state": {"lattice": "chain:4", "h": 1}})
+
+
 def test_another_kind_drops_the_keys_of_the_former():
     state = load_spec(QUICK, ["state.kind=ghz", "state.n=5"]).state
     assert (state.kind, state.n) == ("ghz", 5)
@@ -48,6 +59,8 @@ def test_another_kind_drops_the_keys_of_the_former():
         ("beta=2", "Did you mean state.beta"),
         ("state.betta=2", "Did you mean state.beta"),
         ("state.shots=2", "Did you mean measure.shots"),
+        ("state.T=2", "has the keys .*temperature"),
+        ("track=fidelity bell", "Unknown state 'bell'"),
         ("sampling.zzz=1", "has the keys chains, walkers"),
         ("model.encoding=label", "only where model.family is neural"),
         ("model=neural", "model is a table"),

@@ -12,6 +12,7 @@ from ebm_tasks.io.readers.effects import names_a_file
 from ebm_tasks.lattice import edges_file
 from ebm_tasks.specs import RunSpec, keys, validate
 from ebm_tasks.specs.data import readout_items
+from ebm_tasks.specs.runs import split_observables
 
 Values = dict[str, Any]
 """By dotted key, with absolute paths. None takes a key back to its default."""
@@ -19,6 +20,7 @@ Values = dict[str, Any]
 _LARGEST_SPEC = 2**22
 _TEXT_KEYS = ("path", "array", "povm", "lattice", "labels", "track", "bases", "counts")
 _FILE_KEYS = ("data.path", "data.bases", "data.readout")
+_FIDELITY_WITH_A_FILE = re.compile(r"^fidelity\s+(.*[./].*)", re.IGNORECASE)
 
 
 def load_spec(path: str | Path, settings: Iterable[str] = ()) -> RunSpec:
@@ -100,7 +102,8 @@ def tidy(tables: Mapping[str, Any], folder: Path, prefix: str = "") -> Values:
 def changed(values: Values, changes: Values) -> Values:
     """A change of kind or family drops the keys that only the former one had."""
     both = values | changes
-    kept = {k: v for k, v in values.items() if keys.applies(k, both) or not keys.applies(k, values)}
+    obsolete = {key for key in values if keys.applies(key, values) and not keys.applies(key, both)}
+    kept = {key: value for key, value in values.items() if key not in obsolete}
     return {key: value for key, value in (kept | changes).items() if value is not None}
 
 
@@ -113,7 +116,10 @@ def build(values: Values) -> RunSpec:
                 f"{key} applies only where {table}.{keys.SELECTORS[table]} is "
                 f"{' or '.join(keys.kinds_with(key))}."
             )
-        (tables.setdefault(table, {}) if table else tables)[name] = value
+        if table:
+            tables.setdefault(table, {})[name] = value
+        else:
+            tables[name] = value
     return validate(RunSpec, tables)
 
 
@@ -128,9 +134,10 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
         files = [absolute(item) if isinstance(item, str) else item for item in value]
         return files[0] if len(files) == 1 else files
     if name == "track" and isinstance(value, str | list):
-        items = value.split(",") if isinstance(value, str) else value
-        found = (re.fullmatch(r"\s*fidelity\s+(.*[./].*?)\s*", str(x), re.I) for x in items)
-        return [f"fidelity {absolute(f[1])}" if f else x for x, f in zip(items, found, strict=True)]
+        return [
+            _FIDELITY_WITH_A_FILE.sub(lambda match: f"fidelity {absolute(match[1])}", observable)
+            for observable in split_observables(value)
+        ]
     if not isinstance(value, str):
         return value
     if name in ("path", "bases") or (name == "povm" and names_a_file(value)):

@@ -1,5 +1,6 @@
 """Specs are frozen, refuse keys that they do not know, and fail with one clear message."""
 
+import textwrap
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -28,8 +29,8 @@ def validate(kind: type[S], values: Mapping[str, Any]) -> S:
     except ValidationError as error:
         faults: dict[str, str] = {}
         for fault in error.errors():
-            key = ".".join(_typed_keys(fault["loc"], values, fault["type"] == "missing"))
-            faults.setdefault(key, _explain(fault))
+            keys = _typed_keys(fault["loc"], values, fault["type"] == "missing")
+            faults.setdefault(".".join(keys), _explain(fault, keys))
         lines = [f"{key}: {reason}" if key else reason for key, reason in faults.items()]
         raise InputError(f"Bad spec. {'; '.join(lines)}.") from None
 
@@ -44,17 +45,18 @@ def _typed_keys(location: tuple[int | str, ...], values: Any, missing: bool) -> 
     return [*keys, str(location[-1])] if missing else keys
 
 
-def _explain(fault: Mapping[str, Any]) -> str:
+def _explain(fault: Mapping[str, Any], keys: list[str]) -> str:
+    given = textwrap.shorten(repr(fault["input"]), 80, placeholder=" ...")
     match fault["type"]:
         case "extra_forbidden":
-            return "unknown key"
+            kinds = [part for part in fault["loc"][:-1] if part not in keys]
+            return f"unknown key for {kinds[-1]!r}" if kinds else "unknown key"
+        case "union_tag_not_found" if not isinstance(fault["input"], Mapping):
+            return f"input should be a dictionary, not {given}"
         case "missing":
             return "missing"
         case "value_error":
             return str(fault["ctx"]["error"])
         case "union_tag_invalid":
-            context = fault["ctx"]
-            return f"{context['discriminator']} is one of {context['expected_tags']}, " + (
-                f"not {context['tag']!r}"
-            )
-    return f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {fault['input']!r}"
+            return "{discriminator} is one of {expected_tags}, not {tag!r}".format(**fault["ctx"])
+    return f"{fault['msg'][0].lower()}{fault['msg'][1:]}, not {given}"

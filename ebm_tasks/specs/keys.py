@@ -21,7 +21,8 @@ def canonical(key: str) -> str:
         return known[typed]
     table, _, last = typed.rpartition(".")
     moved = [name for name in known if name.split(".")[-1] == last]
-    rivals = [name for name in known if name != table]
+    # A shared table alone makes two keys of one letter look alike.
+    rivals = [name for name in known if name != table and set(name.split(".")[-1]) & set(last)]
     if close := moved or difflib.get_close_matches(typed, rivals, n=1, cutoff=0.85):
         advice = f"Did you mean {' or '.join(known[name] for name in close)}?"
     else:

@@ -1,6 +1,7 @@
 """A whole spec file."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -13,11 +14,25 @@ from ebm_tasks.specs.states import StateSpec
 
 MIN_SHOTS = 100
 """The fewest shots that a model is learned from."""
-
-
-Words = Annotated[tuple[str, ...], BeforeValidator(split_words)]
-"""A list, or one text with commas."""
 Rate = Annotated[float, Field(ge=0, le=1)]
+
+
+def split_observables(given: Any) -> Any:
+    """Like `split_words`, but the sites of a subsystem stay together.
+
+    >>> split_observables("Z0 Z1, purity 0,1,3-4, 0.5 X0")
+    ['Z0 Z1', 'purity 0,1,3-4', '0.5 X0']
+    """
+    words = split_words(given)
+    if not isinstance(words, list):
+        return given
+    names: list[str] = []
+    for word in words:
+        if names and re.fullmatch(r"\d[\d\s-]*", word):
+            names[-1] += f",{word}"
+        else:
+            names.append(word)
+    return names
 
 
 class MeasureSpec(Spec):
@@ -48,7 +63,7 @@ class RunSpec(LearnSpec):
     state: StateSpec | None = None
     measure: MeasureSpec = MeasureSpec()
     data: DataSpec | None = None
-    track: Words = ()
+    track: Annotated[tuple[str, ...], BeforeValidator(split_observables)] = ()
     """What the summary and a sweep's table show: ``energy``, ``Z0 Z1``, ``fidelity ghz``."""
     over: tuple[str, ...] = Field((), exclude=True)
     """What `sweep` runs over, each as ``--over`` takes it; a single run ignores it."""

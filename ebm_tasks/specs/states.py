@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, FiniteFloat
@@ -75,7 +76,7 @@ class FileSpec(Spec):
     """A state vector or a density matrix in a file."""
 
     kind: Literal["file"]
-    path: str
+    path: Annotated[str, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)]
     lattice: str = "complete"
 
 
