@@ -17,3 +17,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the reference data in ../shared/data is absent")
     return folder
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    """Even a small file is then read in many blocks."""
+    monkeypatch.setattr("ebm_tasks.io.readers.source.BLOCK_CELLS", 200)
+    monkeypatch.setattr("ebm_tasks.io.readers.tables._BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("ebm_tasks.paging.BLOCK_CELLS", 200)
