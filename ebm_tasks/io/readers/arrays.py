@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ebm_tasks.io.readers import histograms
 from ebm_tasks.io.readers.cells import (
     LARGEST_CODE,
     LOST,
+    MAX_COUNT,
     OUTCOMES,
     Alphabet,
     bad_cell,
@@ -21,6 +22,8 @@ from ebm_tasks.io.readers.cells import (
 from ebm_tasks.io.readers.containers import Stored
 from ebm_tasks.io.readers.source import Block, Hints, Source
 from ebm_tasks.shots import check_size
+
+_HEAD_ROWS = 300
 
 
 def is_text(array: Stored) -> bool:
@@ -43,7 +46,9 @@ def whole_numbers(array: Stored, name: str, n_rows: int) -> np.ndarray:
 def _counted(values: np.ndarray, title: str, start: int) -> np.ndarray:
     suspects = np.arange(len(values))
     if values.dtype.kind in "iuf":
-        suspects = np.flatnonzero(~((values >= 0) & (values < 2**40) & (values == values.round())))
+        suspects = np.flatnonzero(
+            ~((values >= 0) & (values < MAX_COUNT) & (values == values.round()))
+        )
     for row in suspects:
         try:
             count_of(_texts(values[row : row + 1])[0])
@@ -53,8 +58,9 @@ def _counted(values: np.ndarray, title: str, start: int) -> np.ndarray:
 
 
 def read(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -> Source:
-    notes, shape = [f"the array {name!r}" if name else "an array"], array.shape or (1,)
-    if hints.of_bases and len(shape) == 1 and shape[0] == hints.n_sites and _one_row(array):
+    """`counts` is an array beside this one, with an entry a row."""
+    shape = array.shape or (1,)
+    if hints.of_bases and shape == (hints.n_sites,) and _one_row(array):
         whole = array.whole()[None]
         return read(Stored(whole.shape, whole.dtype, lambda _: iter([whole])), name, hints)
     if len(shape) == 3 and shape[1:] == hints.grid and shape[1] > 1:
@@ -66,44 +72,88 @@ def read(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -
             f"expected outcomes as shots x sites, not the shape {shape}. Unpack integers into bits."
         )
     check_size(math.prod(shape[:-1]), shape[-1])
-    head = next(array.slabs(0))[:300] if len(shape) == 1 or shape[0] > shape[-1] else None
-    length, padded, column, flipped = 0, False, None, False
-    if len(shape) == 1 and head is not None:
-        length, padded = string_length(_texts(head), hints.n_sites)
-    elif len(shape) == 2:
-        column = None if counts or hints.of_bases else _count_column(array, hints)
-        flipped = column is None and not counts and hints.is_transposed(*shape)
-    n_sites = length or shape[0 if flipped else -1] - (column is not None)
-    n_rows = shape[0] if length else math.prod(shape) // n_sites
-    weights = whole_numbers(counts, "counts", n_rows) if counts else None
-    notes += ["counts beside it"] if counts else []
-    notes += [] if column is None else [f"counts in column {column + 1}"]
+    table = _Table(array, name, shape)
+    notes = [f"the array {name!r}" if name else "an array"]
+    if len(shape) == 1:
+        table.length, table.padded = string_length(_texts(_head(array)), hints.n_sites)
+    elif len(shape) == 2 and not counts:
+        table.count_column = None if hints.of_bases else _count_column(array, hints)
+        if table.count_column is None:
+            table.transposed = hints.is_transposed(*shape)
+        else:
+            notes.append(f"counts in column {table.count_column + 1}")
+    if counts:
+        table.counts = whole_numbers(counts, "counts", table.n_rows)
+        notes.append("counts beside it")
+    source = Source(
+        table.blocks(hints.alphabet),
+        table.n_sites,
+        table.place,
+        notes,
+        forms={"strings" if table.length else "columns"},
+        has_bit_strings=bool(table.length),
+        transposed=table.transposed,
+    )
+    if len(shape) == 3:
+        source.has_three_axes = True
+        source.sets = np.repeat(np.arange(shape[0], dtype=np.int32), shape[1])
+    return source
 
-    def place(row: int, site: int) -> str:
-        site += column is not None and site >= column
-        index: tuple[int, ...] = (row,) if length else (site, row) if flipped else (row, site)
-        index = (*divmod(row, shape[1]), site) if len(shape) == 3 else index
-        return f"{name!r}, " * bool(name) + f"element {list(index)}"
 
-    def blocks() -> Iterator[Block]:
+@dataclass
+class _Table:
+    """An array as rows of sites. It is (string), (row, site), (site, row) or (set, row, site)."""
+
+    array: Stored
+    name: str
+    shape: tuple[int, ...]
+    length: int = 0
+    """Of its strings; 0 if a cell is a site."""
+    padded: bool = False
+    transposed: bool = False
+    count_column: int | None = None
+    counts: np.ndarray | None = None
+
+    @property
+    def n_sites(self) -> int:
+        width = self.length or self.shape[0 if self.transposed else -1]
+        return width if self.count_column is None else width - 1
+
+    @property
+    def n_rows(self) -> int:
+        return self.shape[0] if self.length else math.prod(self.shape) // self.n_sites
+
+    def place(self, row: int, site: int) -> str:
+        if self.count_column is not None and site >= self.count_column:
+            site += 1
+        if self.length:
+            index = [row]
+        elif len(self.shape) == 3:
+            index = [*divmod(row, self.shape[1]), site]
+        else:
+            index = [site, row] if self.transposed else [row, site]
+        return f"{self.name!r}, element {index}" if self.name else f"element {index}"
+
+    def blocks(self, alphabet: Alphabet) -> Iterator[Block]:
         start = 0
-        for slab in array.slabs(int(flipped)):
-            slab = slab.T if flipped else slab.reshape(-1, 1 if length else shape[-1])
-            tally = None if weights is None else weights[start : start + len(slab)]
-            if column is not None:
-                tally = _counted(slab[:, column], f"column {column + 1}, row", start)
+        width = 1 if self.length else self.shape[-1]
+        for slab in self.array.slabs(1 if self.transposed else 0):
+            slab = slab.T if self.transposed else slab.reshape(-1, width)
+            counts = None if self.counts is None else self.counts[start : start + len(slab)]
+            if (column := self.count_column) is not None:
+                counts = _counted(slab[:, column], f"column {column + 1}, row", start)
                 slab = np.delete(slab, column, axis=1)
             try:
-                yield _codes(slab, hints.alphabet, length, padded), tally
+                yield _codes(slab, alphabet, self.length, self.padded), counts
             except _BadCell as bad:
-                row, site = divmod(bad.args[0], slab.shape[1])
-                raise bad_cell(place(start + row, site), bad.args[1]) from None
+                index, reason = bad.args
+                row, site = divmod(index, slab.shape[1])
+                raise bad_cell(self.place(start + row, site), reason) from None
             start += len(slab)
 
-    source = Source(blocks(), n_sites, place, notes, {"strings" if length else "columns"})
-    sets = np.repeat(np.arange(shape[0], dtype=np.int32), shape[1]) if len(shape) == 3 else None
-    source.has_three_axes = len(shape) == 3
-    return replace(source, has_bit_strings=bool(length), transposed=flipped, sets=sets)
+
+def _head(array: Stored) -> np.ndarray:
+    return next(array.slabs(0))[:_HEAD_ROWS]
 
 
 def _pictures(array: Stored, name: str, hints: Hints, counts: Stored | None) -> Source:
@@ -125,7 +175,7 @@ def _count_column(array: Stored, hints: Hints) -> int | None:
         return histograms.stated_column(hints.counts, [""] * width, range(width))
     if hints.transposed or width > array.shape[0] or hints.n_sites == width:
         return None
-    head = next(array.slabs(0))[:300]
+    head = _head(array)
     columns = {column: _texts(head[:, column]) for column in range(width)}
     return histograms.evident_column(columns, {}, hints.n_outcomes)
 

@@ -35,7 +35,7 @@ def read(found: dict[str, Stored], hints: Hints) -> Source:
         labels = hints.basis_labels or ("XYZ" if kind == "recipes" else ())
         told = Hints(3, source.n_sites, source.transposed, basis_labels=labels, of_bases=True)
         source.bases = arrays.read(beside[kind], kind, told)
-        source.notes.append(f"bases in {kind!r}" + " (0 is X)" * (labels == "XYZ"))
+        source.notes.append(f"bases in {kind!r}" + (" (0 is X)" if labels == "XYZ" else ""))
     if "unitaries" in beside:
         source.unitaries = beside["unitaries"].whole()
         source.notes.append("unitaries applied before a Z measurement")

@@ -10,13 +10,18 @@ import numpy as np
 
 from ebm_tasks.errors import InputError
 
+MAX_COUNT = 2**40
 LARGEST_CODE = 99
 TOKENS = {
     token: LARGEST_CODE + 1 + i for i, token in enumerate(["Z+", "Z-", "X+", "X-", "Y+", "Y-"])
 }
 """Cells that name their Pauli outcome are kept above every number."""
-LOST, NO_CODE = 106, 128
-BITS, BASES = (-1, 0, 1, 2), "ZXY"
+LOST = 106
+NO_CODE = 128
+"""For a character that stands for nothing."""
+BITS = (-1, 0, 1, 2)
+"""What a bit may be written as: a spin, or counted from 0 or from 1."""
+BASES = "ZXY"
 FOLDED = {
     108 + 4 * basis + i: (basis, bit) for basis in range(len(BASES)) for i, bit in enumerate(BITS)
 }
@@ -91,10 +96,11 @@ def count_of(cell: str) -> int:
     text, number = bare(cell), number_in(cell)
     if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
         raise ValueError(f"holds the count {text}, which may be thousands or decimals.")
-    if number is None or text.upper() in _WORDS or not 0 <= number < 2**40 or number % 1:
-        is_fraction = number is not None and number % 1 > 0
-        advice = " Error bars need whole numbers of shots, not probabilities." * is_fraction
-        raise ValueError(f"holds {text[:40]!r}, which is not a count.{advice}")
+    if number is None or text.upper() in _WORDS or not 0 <= number < MAX_COUNT or number % 1:
+        reason = f"holds {text[:40]!r}, which is not a count."
+        if number is not None and number % 1 > 0:
+            reason += " Error bars need whole numbers of shots, not probabilities."
+        raise ValueError(reason)
     return int(number)
 
 

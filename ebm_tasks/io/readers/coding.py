@@ -40,21 +40,35 @@ def decode(table: Gathered, povm: POVM, labels: Sequence[str], drop_lost: bool) 
         if _value(code) in of_values and (code in FOLDED) == table.folded
     }
     if strays := counts.keys() - meaning.keys():
-        raise _stray(table, strays, of_values, "bits" if has_settings else povm.name)
-    if n_lost:
-        blocks = paging.blocks(table.codes)
-        n_shots = table.n_shots
-        table.keep(np.concatenate([(table.codes[rows] != LOST).all(axis=1) for rows in blocks]))
-        n_lost = n_shots - table.n_shots
+        raise _stray(table, strays, of_values, "bits" if has_settings else f"{povm.name} outcomes")
+    notes = [words]
+    if drop_lost:
+        n_dropped = _drop_lost(table) if n_lost else 0
+        notes.append(f"{n_dropped:,} shots with a lost site dropped")
     if any(code != outcome for code, outcome in meaning.items()):
-        outcomes = bytes(meaning.get(code, meaning.get(code - 256, 0)) for code in range(256))
-        for rows in paging.blocks(table.codes):
-            block = table.codes[rows].reshape(-1)
-            block[:] = np.frombuffer(block.tobytes().translate(outcomes), np.int8)
-    return [words, *[f"{n_lost:,} shots with a lost site dropped"] * drop_lost]
+        _translate(table.codes, meaning)
+    return notes
+
+
+def _drop_lost(table: Gathered) -> int:
+    """Returns the number of shots that were dropped."""
+    n_shots = table.n_shots
+    is_whole = [(table.codes[rows] != LOST).all(axis=1) for rows in paging.blocks(table.codes)]
+    table.keep(np.concatenate(is_whole))
+    return n_shots - table.n_shots
+
+
+def _translate(codes: np.ndarray, meaning: dict[int, int]) -> None:
+    outcomes = bytearray(256)
+    for code, outcome in meaning.items():
+        outcomes[code % 256] = outcome
+    for rows in paging.blocks(codes):
+        block = codes[rows].reshape(-1)
+        block[:] = np.frombuffer(block.tobytes().translate(outcomes), np.int8)
 
 
 def _value(code: int) -> int:
+    """What the file wrote, without the basis that may be folded into it."""
     return FOLDED[code][1] if code in FOLDED else code
 
 
@@ -97,7 +111,8 @@ def _tokens(povm: POVM) -> dict[int, int]:
 def _fitting(counts: dict[int, int], n_outcomes: int) -> list[Sequence[int]]:
     """The usual sets of codes that cover the most cells."""
     usual: list[Sequence[int]] = [range(n_outcomes), range(1, n_outcomes + 1)]
-    usual += [(1, -1)] if n_outcomes == 2 else []
+    if n_outcomes == 2:
+        usual.append((1, -1))
     covered = [sum(counts.get(code, 0) for code in codes) for codes in usual]
     best = [codes for codes, cells in zip(usual, covered, strict=True) if cells == max(covered)]
     return best if max(covered) == sum(counts.values()) else best[:1]
@@ -155,10 +170,7 @@ def _first(codes: np.ndarray, sought: set[int]) -> tuple[int, int]:
 def _stray(table: Gathered, strays: set[int], meaning: dict[int, int], kind: str) -> InputError:
     row, site = _first(table.codes, strays)
     value = _value(int(table.codes[row, site]))
-    reason = (
-        f"holds {_TOKEN_OF.get(value, value)}, but the "
-        f"{kind if kind == 'bits' else kind + ' outcomes'} here are {_listed(sorted(meaning))}."
-    )
+    reason = f"holds {_listed([value])}, but the {kind} here are {_listed(sorted(meaning))}."
     wrong = np.isin(table.codes[row : row + 10_000], [*strays])
     if table.folded and value in _TOKEN_OF:
         reason = f"holds {_TOKEN_OF[value]}, which names its basis itself. Give no other bases."

@@ -30,6 +30,7 @@ class Roles:
     padded: bool = False
     """Whether strings of outcomes lack their leading zeros."""
     named: bool = False
+    """Whether the header names the sites."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -58,13 +59,12 @@ class Roles:
         roles._measure_strings(left, spaced, hints)
         numbers = numbered({column: names[column] for column in left})
         roles.named = any(not names[column].isdecimal() for column in numbers)
-        for column in left if numbers else ():
-            if column not in numbers:
-                raise InputError(
-                    f"{_title(column, names)} is not named like the sites, such as "
-                    f"{names[min(numbers)]!r}. Rename it if it is a site, name it with --counts "
-                    "if it holds counts, and remove it otherwise."
-                )
+        if numbers and (strangers := left.keys() - numbers.keys()):
+            raise InputError(
+                f"{_title(min(strangers), names)} is not named like the sites, such as "
+                f"{names[min(numbers)]!r}. Rename it if it is a site, name it with --counts "
+                "if it holds counts, and remove it otherwise."
+            )
         if bases and size(roles.bases) != size(roles.outcomes):
             raise InputError(
                 f"a row has {size(roles.bases)} bases and {size(roles.outcomes)} outcomes."
@@ -79,17 +79,17 @@ class Roles:
         by_name = [c for c in left if histograms.COUNT_NAME.fullmatch(names[c])]
         asides: list[int] = []
         for column, cells in left.items():
-            redundant = _BASIS.fullmatch(names[column]) and (bases or hints.n_outcomes == 6)
             # A few counts may rise one by one, as an index does.
             may_count = len(cells) < 20 and (column in by_name or column == len(names) - 1)
+            if column in numbers or (may_count and _counts_up(cells, 0)):
+                continue
+            # Where the bases are known anyway, a column may number the settings.
+            is_redundant = _BASIS.fullmatch(names[column]) and (bases or hints.n_outcomes == 6)
+            is_margin = column == len(asides) and not any(cells)
             if (
-                column not in numbers
-                and not (may_count and _counts_up(cells, 0))
-                and (
-                    (redundant and len(left) > 1 and not hints.of_bases)
-                    or _is_aside(names[column] if header else None, cells, bool(numbers), hints)
-                    or (column == len(asides) and not any(cells))
-                )
+                (is_redundant and len(left) > 1 and not hints.of_bases)
+                or _is_aside(names[column] if header else None, cells, bool(numbers), hints)
+                or is_margin
             ):
                 asides.append(column)
         kept = {column: cells for column, cells in left.items() if column not in asides}

@@ -89,8 +89,8 @@ def _npy(file: File) -> Stored:
             _header(stream)
 
             def following(shape: tuple[int, ...]) -> np.ndarray:
-                content = stream.read((count := math.prod(shape)) * dtype.itemsize)
-                flat = np.frombuffer(content, dtype, count)
+                count = math.prod(shape)
+                flat = np.frombuffer(stream.read(count * dtype.itemsize), dtype, count)
                 return flat.reshape(shape, order="F" if fortran else "C")
 
             if len(shape) < 2 or axis == (len(shape) - 1 if fortran else 0):

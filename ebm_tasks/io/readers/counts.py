@@ -8,12 +8,20 @@ from typing import Any
 import numpy as np
 
 from ebm_tasks.errors import InputError
-from ebm_tasks.io.readers.cells import Alphabet, bad_cell, count_of, joined, string_length
+from ebm_tasks.io.readers.cells import (
+    MAX_COUNT,
+    Alphabet,
+    bad_cell,
+    count_of,
+    joined,
+    string_length,
+)
 from ebm_tasks.io.readers.nesting import Object, Row, RowSet, Within, sets_in
 from ebm_tasks.io.readers.source import Hints, Source, fold
 from ebm_tasks.io.readers.streams import File
 
 MAX_BYTES = 2**28
+_SAMPLED_ROWS = 5000  # these show how all rows are written
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,77}")
 
 
@@ -28,53 +36,77 @@ def read(file: File, hints: Hints) -> Source:
     if not sets:
         raise InputError("it holds no counts.")
     settings = [found.within.setting for found in sets]
-    if any(settings) and not all(settings):
+    has_settings = any(settings)
+    if has_settings and not all(settings):
         raise InputError(f"{sets[settings.index(None)].place(0)} has no setting, as others do.")
     rows = [row for found in sets for row in found.rows]
-    stated = len(joined(settings[0])) if isinstance(settings[0], str) else len(settings[0] or ())
-    stated = stated or sets[0].within.n_sites or hints.n_sites or 0
-    strings = [row for row in rows[:: len(rows) // 5000 + 1] if isinstance(row, str)]
-    if decimal := bool(settings[0] or hints.n_outcomes == 2) and _are_decimal(strings):
-        strings = [hex(int(row)) for row in strings]
-    n_sites, padded = string_length(strings, stated or None) if strings else (len(rows[0]), False)
-    which = np.repeat(np.arange(len(sets)), [len(found.rows) for found in sets])
+    set_of_row = np.repeat(np.arange(len(sets)), [len(found.rows) for found in sets])
 
     def place(row: int, site: int) -> str:
-        return sets[which[row]].place(row - int(np.searchsorted(which, which[row])))
+        first_of_set = int(np.searchsorted(set_of_row, set_of_row[row]))
+        return sets[set_of_row[row]].place(row - first_of_set)
 
-    codes, counts, alphabet = bytearray(), [], Alphabet(cache(hints.alphabet.code))
-    bases = Alphabet(cache(hints.bases.code))
-    try:
-        for found in sets:
-            for row, count in zip(found.rows, found.counts or ["1"] * len(found.rows), strict=True):
-                row = hex(int(str(row))) if decimal and _NUMBER.fullmatch(str(row)) else row
-                codes += _codes(row, alphabet, n_sites, padded)
-                counts.append(count if type(count) is int and 0 <= count < 2**40 else _count(count))
-    except ValueError as reason:
-        raise bad_cell(place(len(counts), 0), reason) from None
-    table = np.frombuffer(codes, np.int8).reshape(-1, n_sites)
-    if settings[0]:
-        fold(table, np.array([_bases(found, bases, n_sites) for found in sets])[which])
-    counted = any(found.counts for found in sets)
-    note = "JSON counts" if counted else "JSON shots"
-    note += " by setting" if settings[0] else f" in {len(sets):,} sets" * (len(sets) > 1)
+    strings = [row for row in rows[:: len(rows) // _SAMPLED_ROWS + 1] if isinstance(row, str)]
+    decimal = (has_settings or hints.n_outcomes == 2) and _are_decimal(strings)
+    if decimal:
+        strings = [hex(int(row)) for row in strings]
+    if strings:
+        n_sites, padded = string_length(strings, _stated_size(sets[0].within) or hints.n_sites)
+    else:
+        n_sites, padded = len(rows[0]), False
+    table, counts = _table(sets, Alphabet(cache(hints.alphabet.code)), n_sites, padded, decimal)
+    if has_settings:
+        bases = Alphabet(cache(hints.bases.code))
+        fold(table, np.array([_bases(found, bases, n_sites) for found in sets])[set_of_row])
+
+    notes = ["JSON shots" if counts is None else "JSON counts"]
+    if has_settings:
+        notes[0] += " by setting"
+    elif len(sets) > 1:
+        notes[0] += f" in {len(sets):,} sets"
+    if decimal:
+        notes.append("outcomes as decimal numbers")
+    if padded:
+        notes.append("leading zeros restored")
     forms = {"strings" if isinstance(row, str) else "columns" for row in rows + settings if row}
-    notes = [note, *["outcomes as decimal numbers"] * decimal, *["leading zeros restored"] * padded]
-    is_table = forms == {"columns"} and not (settings[0] or counted)
-    if is_table and hints.is_transposed(*table.shape):
-        flipped = iter([(table.T, None)])
-        return Source(flipped, len(table), lambda r, s: place(s, r), notes, forms, transposed=True)
-    blocks = iter([(table, np.array(counts) if counted else None)])
-    return Source(
-        blocks,
+    source = Source(
+        iter([(table, counts)]),
         n_sites,
         place,
         notes,
         forms,
-        bool(strings),
-        folded=bool(settings[0]),
-        sets=which if all(found.keys for found in sets) else None,
+        has_bit_strings=bool(strings),
+        folded=has_settings,
+        sets=set_of_row if all(found.keys for found in sets) else None,
     )
+    is_plain = forms == {"columns"} and not has_settings and counts is None
+    if is_plain and hints.is_transposed(*table.shape):
+        return source.turned(table)
+    return source
+
+
+def _stated_size(within: Within) -> int | None:
+    setting = joined(within.setting) if isinstance(within.setting, str) else within.setting
+    return len(setting) if setting else within.n_sites
+
+
+def _table(
+    sets: list[RowSet], alphabet: Alphabet, n_sites: int, padded: bool, decimal: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The codes of all rows, and their counts if any are given."""
+    codes, counts = bytearray(), []
+    for found in sets:
+        pairs = zip(found.rows, found.counts or [1] * len(found.rows), strict=True)
+        for index, (row, count) in enumerate(pairs):
+            if decimal and _NUMBER.fullmatch(str(row)):
+                row = hex(int(str(row)))
+            try:
+                codes += _codes(row, alphabet, n_sites, padded)
+                counts.append(_count(count))
+            except ValueError as reason:
+                raise bad_cell(found.place(index), reason) from None
+    table = np.frombuffer(codes, np.int8).reshape(-1, n_sites)
+    return table, np.array(counts) if any(found.counts for found in sets) else None
 
 
 def _are_decimal(keys: list[str]) -> bool:
@@ -88,7 +120,8 @@ def _load(file: File) -> Any:
     with file.opened() as stream:
         if file.least_size() > MAX_BYTES or len(content := stream.read(MAX_BYTES + 1)) > MAX_BYTES:
             raise InputError(f"it is past the limit of {MAX_BYTES // 2**20} MiB of JSON.")
-    decoder, documents, at = json.JSONDecoder(object_pairs_hook=Object), [], 0
+    decoder = json.JSONDecoder(object_pairs_hook=Object)
+    documents, at = [], 0
     try:
         text = content.decode(json.detect_encoding(content), "replace")
         while following := re.compile(r"\S").search(text, at):
@@ -105,6 +138,8 @@ def _load(file: File) -> Any:
 
 
 def _count(value: Any) -> int:
+    if type(value) is int and 0 <= value < MAX_COUNT:
+        return value
     return count_of(f"{value:g}" if isinstance(value, float) and value % 1 else str(value))
 
 

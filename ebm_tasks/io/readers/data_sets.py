@@ -1,7 +1,5 @@
 """The files of a data set, taken together: their settings, their bit order, their repeats."""
 
-from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from ebm_tasks.io.readers import formats, histograms
 from ebm_tasks.io.readers.cells import BASES
 from ebm_tasks.io.readers.gathering import Gathered
 from ebm_tasks.io.readers.source import Hints, Source
-from ebm_tasks.io.readers.streams import blamed
+from ebm_tasks.io.readers.streams import blamed, blamed_if_alone
 from ebm_tasks.lattice import MAX_SITES
 from ebm_tasks.shots import Shots
 
@@ -32,21 +30,28 @@ def gather(
     paths: list[Path], bases: list[Path], hints: Hints, order: str | None
 ) -> tuple[Gathered, list[str]]:
     """Everything that can be refused without reading the rows is refused first."""
-    files, unitaries, basis_files = _opened(paths, hints), [], []
-    path, first = files[0]
+    files = _opened(paths, hints)
+    first = files[0][1]
+    unitaries, basis_files = [], []
     for basis_path in bases:
         with blamed(basis_path):
             unitaries += formats.unitaries_in(basis_path)
     if len(unitaries) < len(bases):
-        told = replace(hints, n_outcomes=len(BASES), counts=None, array=None, of_bases=True)
-        basis_files = _opened(
-            bases, replace(told, n_sites=first.n_sites, transposed=first.transposed)
+        told = Hints(
+            len(BASES),
+            first.n_sites,
+            first.transposed,
+            basis_labels=hints.basis_labels,
+            of_bases=True,
+            grid=hints.grid,
         )
+        basis_files = _opened(bases, told)
     notes = [note for _, source in files for note in source.notes]
-    notes += ["transposed, with one row a site"] * first.transposed
+    if first.transposed:
+        notes.append("transposed, with one row a site")
     notes += _order(files, basis_files, order)
     table = Gathered(files)
-    with blamed(path) if len(paths) == 1 else nullcontext():
+    with blamed_if_alone(paths):
         if basis_files:
             table.take_bases(basis_files)
         elif bases:
@@ -63,7 +68,8 @@ def gather(
             hints.counts or hints.n_sites or "count" in table.per_row
         ):
             histograms.refuse_hidden_counts(table.codes[:20_000])
-    notes += [f"{'bases' if basis_files else 'unitaries'} from {path.name}" for path in bases[:1]]
+    if bases:
+        notes.append(f"{'bases' if basis_files else 'unitaries'} from {bases[0].name}")
     return table, notes
 
 
@@ -85,8 +91,11 @@ def _order(
             "names the sites, or where only one of the two is written as strings. Write both as "
             "strings, such as 011 and XZY, with site 0 at the same end."
         )
-    has_bases = bases or any(source.folded or source.bases for _, source in files)
-    return [f"site 0 at the {order}" + " of outcomes and bases" * bool(has_bases)] if order else []
+    if order is None:
+        return []
+    if bases or any(source.folded or source.bases for _, source in files):
+        return [f"site 0 at the {order} of outcomes and bases"]
+    return [f"site 0 at the {order}"]
 
 
 def expanded(table: Gathered, order: str | None) -> tuple[np.ndarray, dict[str, Any]]:

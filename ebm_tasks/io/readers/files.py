@@ -1,7 +1,7 @@
 """From paths to shots, whatever the format."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from ebm_tasks.io.readers.cells import BASES, bare
 from ebm_tasks.io.readers.coding import decode
 from ebm_tasks.io.readers.data_sets import expanded, gather, keep_sets_apart
 from ebm_tasks.io.readers.source import Hints
-from ebm_tasks.io.readers.streams import blamed
+from ebm_tasks.io.readers.streams import blamed, blamed_if_alone
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.shots import Shots
@@ -47,13 +47,7 @@ def read_shots(
     """
     paths = _paths(path)
     measured = effects.povm_of(paths, povm)
-    labels = labels.split(",") if isinstance(labels, str) else [str(x) for x in labels or ()]
-    letters = [name for label in labels if (name := bare(label).upper()) in list(BASES)]
-    labels = [label for label in labels if bare(label).upper() not in letters]
-    if letters and sorted(letters) != sorted(BASES):
-        raise InputError(
-            "For bases that are numbered 0, 1, 2, --labels names X, Y and Z once each."
-        )
+    labels, letters = _split_labels(labels)
     order = None if bit_order is None else bit_order.strip().lower()
     if order not in (None, "left", "right"):
         raise InputError(f"--bit-order is left or right, where site 0 stands; not {bit_order!r}.")
@@ -64,7 +58,7 @@ def read_shots(
         record = effects.own_store(paths[0]) if len(paths) == 1 else None
     if record is None:
         table, notes = gather(paths, _paths(bases) if bases else [], hints, order)
-        with blamed(paths[0]) if len(paths) == 1 else nullcontext():
+        with blamed_if_alone(paths):
             notes += decode(table, measured, labels or table.files[0][1].labels, drop_lost)
         outcomes, keywords = expanded(table, order)
     elif labels or array or bases or counts or transposed or order == "right":
@@ -78,7 +72,7 @@ def read_shots(
     shots = Shots(outcomes, measured, lattice, settings=settings, readout=errors, **keywords)
     if record is None and "set" in table.per_row:
         keep_sets_apart(shots, table.per_row["set"])
-    more = f" and {len(paths) - 1:,} more" * (len(paths) > 1)
+    more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
     shots.origin = (
         f"Read {shots.n_measured:,} {measured.name} shots of {shots.n_sites} sites from "
         f"{paths[0].name}{more}: {'; '.join(dict.fromkeys(notes))}."
@@ -100,6 +94,17 @@ def _paths(given: Paths) -> list[Path]:
             f"Give at least one file, and each once; got {', '.join(map(str, paths))}."
         )
     return paths
+
+
+def _split_labels(given: Sequence[str] | str | None) -> tuple[list[str], list[str]]:
+    """Those that name outcomes, and the letters that name bases."""
+    labels = given.split(",") if isinstance(given, str) else [str(label) for label in given or ()]
+    letters = [name for label in labels if (name := bare(label).upper()) in list(BASES)]
+    if letters and sorted(letters) != sorted(BASES):
+        raise InputError(
+            "For bases that are numbered 0, 1, 2, --labels names X, Y and Z once each."
+        )
+    return [label for label in labels if bare(label).upper() not in letters], letters
 
 
 def _stated_size(lattice: Lattice | str) -> tuple[int | None, tuple[int, ...]]:

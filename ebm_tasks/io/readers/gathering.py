@@ -1,7 +1,7 @@
 """The rows of several files as one table, which is only ever changed in place."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -18,7 +18,9 @@ class Gathered:
     """`codes[row, site]`, with what else the files say of each row, under `per_row`."""
 
     def __init__(self, files: Sequence[tuple[Path, Source]]) -> None:
-        self.files, self.starts = files, [0]
+        self.files = files
+        self.starts = [0]
+        """Each file's first row, and then the number of all rows."""
         self.codes = np.empty((0, files[0][1].n_sites), np.int8)
         self.per_row: dict[str, np.ndarray] = {}
         self.unitaries: np.ndarray | None = None
@@ -51,7 +53,8 @@ class Gathered:
     def place(self, row: int, site: int) -> str:
         index = bisect_right(self.starts, row) - 1
         path, source = self.files[index]
-        return f"{path}: " * (len(self.files) > 1) + source.place(row - self.starts[index], site)
+        place = source.place(row - self.starts[index], site)
+        return f"{path}: {place}" if len(self.files) > 1 else place
 
     def take_bases(self, files: Sequence[tuple[Path, Source]]) -> None:
         def blocks() -> Iterator[np.ndarray]:
@@ -73,7 +76,8 @@ class Gathered:
         filled = 0
         for rows in paging.blocks(self.codes):
             block = self.codes[rows][kept[rows]]
-            self.codes[filled : (filled := filled + len(block))] = block
+            self.codes[filled : filled + len(block)] = block
+            filled += len(block)
         self.codes = paging.resized(self.codes, filled)
         self.per_row = {name: values[kept] for name, values in self.per_row.items()}
 
@@ -96,10 +100,12 @@ class Gathered:
             raise InputError(f"it has {source.n_sites} sites, and the first file {self.n_sites}.")
         tallies = []
         for codes, counts in source.blocks:
-            check_size(end := len(self.codes) + len(codes), self.n_sites)
+            end = len(self.codes) + len(codes)
+            check_size(end, self.n_sites)
             self.codes = paging.resized(self.codes, end)
             self.codes[end - len(codes) :] = codes
-            tallies += [] if counts is None else [counts]
+            if counts is not None:
+                tallies.append(counts)
         if source.bases:
             own = self.codes[self.starts[-1] :]
             _fold_in(own, _bases(source.bases, self.n_sites), source.sets)
@@ -131,7 +137,8 @@ class Gathered:
         return self.per_row.get("set")
 
     def _take_own_unitaries(self) -> None:
-        tables, choices = list[np.ndarray](), []
+        tables: list[np.ndarray] = []
+        choices = []
         for (path, source), n_rows in zip(self.files, np.diff(self.starts).tolist(), strict=True):
             with blamed(path):
                 if source.unitaries is None or source.unitaries.shape[1:] != (self.n_sites, 2, 2):
@@ -139,7 +146,8 @@ class Gathered:
                 chosen = _chosen(len(source.unitaries), n_rows, source.sets)
             choices.append(chosen + sum(map(len, tables)))
             tables.append(source.unitaries)
-        self.unitaries, self.per_row["unitary"] = np.concatenate(tables), np.concatenate(choices)
+        self.unitaries = np.concatenate(tables)
+        self.per_row["unitary"] = np.concatenate(choices)
 
     def _require_no_settings(self) -> None:
         if self.folded or self.unitaries is not None:
@@ -169,14 +177,15 @@ def _mismatch(n_settings: int, n_rows: int, sets: np.ndarray | None) -> InputErr
     )
 
 
-def _fold_in(codes: np.ndarray, bases: Iterable[np.ndarray], sets: np.ndarray | None) -> None:
+def _fold_in(codes: np.ndarray, bases: Iterator[np.ndarray], sets: np.ndarray | None) -> None:
     """A row of bases for each row of codes is never held whole."""
-    n_sets, first, bases = 1 if sets is None else sets.max() + 1, [], iter(bases)
+    n_sets = 1 if sets is None else sets.max() + 1
+    first = []
     for block in bases:
         first.append(block)
         if sum(map(len, first)) > n_sets:
             break
-    else:
+    else:  # no more rows than sets
         table = np.concatenate(first)
         chosen = _chosen(len(table), len(codes), sets)
         for rows in paging.blocks(codes):
@@ -184,7 +193,8 @@ def _fold_in(codes: np.ndarray, bases: Iterable[np.ndarray], sets: np.ndarray | 
         return
     done = 0
     for block in chain(first, bases):
-        if (done := done + len(block)) <= len(codes):
+        done += len(block)
+        if done <= len(codes):
             fold(codes[done - len(block) : done], block)
     if done != len(codes):
         raise _mismatch(done, len(codes), sets)

@@ -121,10 +121,17 @@ def _record(pairs: Object, within: Within, hints: Hints) -> Iterator[RowSet]:
             f"entry {within.trail or 'at the top'} has the keys "
             f"{', '.join(key[:30] for key, _ in pairs[:8])}. Name that of the counts by --array."
         )
-    key, changes = str(chosen[0]), dict[str, Any]()
+    key = str(chosen[0])
+    yield from sets_in(held[key], within.at(key, **_context(pairs, key, held[key], hints)), hints)
+
+
+def _context(pairs: Object, key: str, outcomes: Any, hints: Hints) -> dict[str, Any]:
+    """The fields of `Within` that a record states beside its `outcomes`, which are at `key`."""
+    changes: dict[str, Any] = {}
     fields = [(k.lower(), v) for k, v in pairs if k != key]
     for name, value in list(fields):
-        fields += value if _ASIDE.fullmatch(name) and isinstance(value, Object) else []
+        if _ASIDE.fullmatch(name) and isinstance(value, Object):
+            fields += value
     for name, value in fields:
         labelled = (
             _LABEL.fullmatch(name) and _LETTERS.fullmatch(str(value)) and hints.n_outcomes > 2
@@ -132,16 +139,16 @@ def _record(pairs: Object, within: Within, hints: Hints) -> Iterator[RowSet]:
         if _SETTING.fullmatch(name) and _is_row(value):
             changes["setting"] = value
         elif _SETTING.fullmatch(name) and isinstance(value, list):
-            lists = type(value) is type(held[key]) is list and not _is_row(held[key])
-            if not (lists and len(value) == len(held[key]) and all(map(_is_row, value))):
+            lists = type(value) is type(outcomes) is list and not _is_row(outcomes)
+            if not (lists and len(value) == len(outcomes) and all(map(_is_row, value))):
                 raise InputError(f"its {name} are not a list with a row for each of its {key}.")
             changes["settings"] = value
         elif labelled:
             changes.setdefault("setting", value)
         elif _SIZE.fullmatch(name) and type(value) is int:
             changes.setdefault("n_sites", value)
-        elif _COUNT.fullmatch(name) and (_is_row(held[key]) or isinstance(value, list)):
+        elif _COUNT.fullmatch(name) and (_is_row(outcomes) or isinstance(value, list)):
             changes.setdefault("count", value)
-    if isinstance(count := changes.get("count"), list) and len(count) != len(held[key]):
-        raise InputError(f"it has {len(held[key]):,} {key} and {len(count):,} counts.")
-    yield from sets_in(held[key], within.at(key, **changes), hints)
+    if isinstance(count := changes.get("count"), list) and len(count) != len(outcomes):
+        raise InputError(f"it has {len(outcomes):,} {key} and {len(count):,} counts.")
+    return changes

@@ -18,6 +18,10 @@ _MAX_BYTES = 2**20
 _DOWN = re.compile(r"1\s*(->|→|_?to_?)\s*0|0\s*(\||_?given_?)\s*1|meas0.?prep1", re.I)
 _UP = re.compile(r"0\s*(->|→|_?to_?)\s*1|1\s*(\||_?given_?)\s*0|meas1.?prep0", re.I)
 _SITE = re.compile(r"[a-z_ ]*(\d+)([.,]0*)?", re.I)
+_EXPECTED = (
+    "expected readout errors, with a row a site: one rate, or the rates 0->1 and 1->0. "
+    "Calibration shots are two files: --readout ZEROS --readout ONES."
+)
 
 
 def read(path: Path) -> Any:
@@ -30,18 +34,17 @@ def read(path: Path) -> Any:
     with file.opened() as stream:
         content = stream.read(_MAX_BYTES)
     text = content.decode("utf-8-sig", "replace")
-    try:
-        rates = json.loads(text) if counts.is_json(file, content) else _table(text.splitlines())
-        if len(content) < _MAX_BYTES and (rates := np.asarray(rates, float)).size:
-            return rates.repeat(2, axis=1) if rates.shape == (2, 1) else rates.squeeze()
-    except InputError:
-        raise
-    except (ValueError, TypeError):
-        pass
-    raise InputError(
-        "expected readout errors, with a row a site: one rate, or the rates 0->1 and 1->0. "
-        "Calibration shots are two files: --readout ZEROS --readout ONES."
-    )
+    if not counts.is_json(file, content):
+        rates = _table(text.splitlines())
+    else:
+        try:
+            rates = np.asarray(json.loads(text), float)
+        except (ValueError, TypeError):
+            raise InputError(_EXPECTED) from None
+    if len(content) == _MAX_BYTES or not rates.size:
+        raise InputError(_EXPECTED)
+    # One rate for each of two sites must not pass for the pair of rates of all sites.
+    return rates.repeat(2, axis=1) if rates.shape == (2, 1) else rates.squeeze()
 
 
 def _table(lines: list[str]) -> np.ndarray:
@@ -53,15 +56,17 @@ def _table(lines: list[str]) -> np.ndarray:
         n for n, cells in rows.items() if 2 * sum(_rate(c) is not None for c in cells) >= len(cells)
     ]
     if not body:
-        raise ValueError
+        raise InputError(_EXPECTED)
     above = [line.lstrip("# ") for line in lines[: body[0] - 1] if line.strip(" ,;\t")]
     header = layout.split(above[-1], separator) if above else []
     rows = {n: cells for n, cells in rows.items() if n >= body[0]}
     width = max(*map(len, rows.values()), len(header) if separator else 0)
     names = [bare(name).lower() for name in header] if len(header) == width else [""] * width
-    columns = {c: [[*cells, *[""] * width][c] for cells in rows.values()] for c in range(width)}
+    columns = {c: [row[c] if c < len(row) else "" for row in rows.values()] for c in range(width)}
     index = next((c for c, cells in columns.items() if width > 1 and _sites(cells)), None)
     kept = [c for c in columns if c != index and not (names[c] and ASIDE.fullmatch(names[c]))]
+    if not kept:
+        raise InputError(_EXPECTED)
     for column in kept:
         for number, cell in zip(rows, columns[column], strict=True):
             if (rate := _rate(cell)) is None or not 0 <= rate <= 1:
@@ -69,8 +74,8 @@ def _table(lines: list[str]) -> np.ndarray:
                     f"line {number}, column {column + 1} holds {cell[:40]!r}, not a rate."
                 )
     rates = np.array([[_rate(cell) for cell in columns[column]] for column in kept]).T
-    if np.isin(rates, (0, 1)).all() and rates.any():
-        raise ValueError
+    if np.isin(rates, (0, 1)).all() and rates.any():  # calibration shots
+        raise InputError(_EXPECTED)
     if len(kept) == 2 and (_DOWN.search(names[kept[0]]) or _UP.search(names[kept[1]])):
         rates = rates[:, ::-1]
     elif len(kept) == 2 and re.search("0_?1|1_?0", names[kept[0]]):

@@ -23,11 +23,12 @@ class Spellings:
         key = role
         for byte in cell:
             key = (key * _BASE + byte) % 2**64
-        slot = key * _MIX % 2**64 >> 64 - _BITS
+        slot = (key * _MIX % 2**64) >> (64 - _BITS)
         while self.keys[slot] not in (0, key):
             slot += 1
         if self.room and not self.keys[slot]:
-            self.keys[slot], self.values[slot], self.room = key, value, self.room - 1
+            self.keys[slot], self.values[slot] = key, value
+            self.room -= 1
 
 
 @njit(cache=True, nogil=True)

@@ -1,7 +1,7 @@
 """What every format is read as: blocks of rows with a byte a cell, and how they were written."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -73,6 +73,17 @@ class Source:
     unitaries: np.ndarray | None = None
     groups: np.ndarray | None = None
     labels: Sequence[str] = ()
+
+    def turned(self, codes: np.ndarray) -> "Source":
+        """The same file, given all its codes, with a row a site."""
+        return replace(
+            self,
+            blocks=iter([(codes.T, None)]),
+            n_sites=len(codes),
+            place=lambda row, site: self.place(site, row),
+            transposed=True,
+            sets=None,
+        )
 
 
 def fold(codes: np.ndarray, bases: np.ndarray) -> np.ndarray:

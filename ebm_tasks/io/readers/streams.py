@@ -6,7 +6,7 @@ import lzma
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -81,3 +81,8 @@ def blamed(path: Path | str) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def blamed_if_alone(paths: list[Path]) -> AbstractContextManager[None]:
+    """Of several files, a message names the one at fault itself, if there is one."""
+    return blamed(paths[0]) if len(paths) == 1 else nullcontext()

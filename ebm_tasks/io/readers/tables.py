@@ -28,20 +28,28 @@ def read(file: File, hints: Hints) -> Source:
     with _text(file) as text:
         head = _head(text)
         layout = Layout.of(head, hints)
-    table, roles, shots = _Table(layout, hints), layout.roles, head[layout.first_line :]
-    rows = file.least_size() * len(shots) // sum(map(len, shots))
-    if rows * table.n_sites > 1.5 * MAX_CELLS:
-        check_size(rows, table.n_sites)
-    source = Source(table.blocks(file), table.n_sites, table.place, layout.notes, roles.forms)
-    source.folded, source.has_bit_strings = bool(roles.bases), any(roles.outcomes.values())
-    source.notes += ["bases beside the outcomes"] if roles.bases else []
+    table, roles = _Table(layout, hints), layout.roles
+    shots = head[layout.first_line :]
+    likely_rows = file.least_size() * len(shots) // sum(map(len, shots))
+    if likely_rows * table.n_sites > 1.5 * MAX_CELLS:
+        check_size(likely_rows, table.n_sites)
+    source = Source(
+        table.blocks(file),
+        table.n_sites,
+        table.place,
+        layout.notes,
+        roles.forms,
+        has_bit_strings=any(roles.outcomes.values()),
+        folded=bool(roles.bases),
+    )
+    if roles.bases:
+        source.notes.append("bases beside the outcomes")
     plain = roles.forms == {"columns"} and not roles.bases and roles.count is None
     if plain and hints.transposed is not False and (hints.transposed or len(shots) <= layout.width):
         codes = np.concatenate([block for block, _ in source.blocks])
-        source.blocks = iter([(codes, None)])
         if hints.is_transposed(*codes.shape):
-            source.blocks, source.n_sites = iter([(codes.T, None)]), len(codes)
-            source.place, source.transposed = lambda row, site: table.place(site, row), True
+            return source.turned(codes)
+        source.blocks = iter([(codes, None)])
     return source
 
 
@@ -67,7 +75,8 @@ def _head(text: IO[str]) -> list[str]:
         if "\0" in line:
             raise InputError("it is not UTF-8 text. Save it as CSV (UTF-8), .npy or .npz.")
         lines.append(line)
-        if (characters := characters + len(line)) > _LONGEST_LINE:
+        characters += len(line)
+        if characters > _LONGEST_LINE:
             break
     return lines
 
@@ -76,7 +85,9 @@ class _Table:
     """The scanner reads the usual lines. Any other is parsed here, which teaches it new cells."""
 
     def __init__(self, layout: Layout, hints: Hints) -> None:
-        roles, self.layout, self.n_sites = layout.roles, layout, size(layout.roles.outcomes)
+        roles = layout.roles
+        self.layout = layout
+        self.n_sites = size(roles.outcomes)
         self.alphabets = {scanner.OUTCOME: hints.alphabet, scanner.BASIS: hints.bases}
         self.plan = np.zeros((layout.width, 3), np.int64)
         lengths = roles.outcomes | roles.bases
@@ -87,7 +98,8 @@ class _Table:
         if roles.count is not None:
             self.plan[roles.count, 0] = scanner.COUNT
         self.columns = [c for c, length in roles.outcomes.items() for _ in range(length or 1)]
-        self.spellings, self.parsed = scanner.Spellings(), dict[tuple[int, str], int]()
+        self.spellings = scanner.Spellings()
+        self.parsed: dict[tuple[int, str], int] = {}
         self.rows_before_skips: list[int] = []
 
     def place(self, row: int, site: int) -> str:
@@ -108,19 +120,23 @@ class _Table:
                 yield codes, None if roles.count is None else counts
 
     def _rows(self, block: bytes, done: int) -> tuple[np.ndarray, np.ndarray]:
-        text, width = np.frombuffer(block, np.uint8), self.n_sites + size(self.layout.roles.bases)
+        text = np.frombuffer(block, np.uint8)
+        width = self.n_sites + size(self.layout.roles.bases)
         n_lines = np.count_nonzero(text == ord("\n"))
         codes, counts = np.empty((n_lines, width), np.uint8), np.empty(n_lines, np.int64)
         characters = np.zeros((scanner.BASIS + 1, 256), np.uint8)
         for role, alphabet in self.alphabets.items():
             characters[role] = list(alphabet.characters)
         known = self.plan, self.spellings.keys, self.spellings.values, characters
-        at, row, separator = 0, 0, ord(self.layout.separator or " ")
+        separator = ord(self.layout.separator or " ")
+        at = row = 0
         while True:
             at, row = scanner.scan(text, at, row, separator, *known, codes, counts)
             if at == len(block):
                 return codes[:row].view(np.int8), counts[:row]
-            line = block[at : (at := block.index(b"\n", at) + 1) - 1].decode()
+            end = block.index(b"\n", at)
+            line = block[at:end].decode()
+            at = end + 1
             number = self.layout.first_line + 1 + done + row + len(self.rows_before_skips)
             if self._parse(line, number, codes[row], counts[row:]):
                 row += 1
@@ -129,10 +145,12 @@ class _Table:
 
     def _parse(self, line: str, number: int, codes: np.ndarray, count: np.ndarray) -> bool:
         """Whether the line is a shot: it may be empty, or repeat the header of joined files."""
-        layout, cells = self.layout, split(line, self.layout.separator)
+        layout = self.layout
+        cells = split(line, layout.separator)
         if not any(map(bare, cells)) or [bare(cell).lower() for cell in cells] == layout.header:
             return False
-        written, needed = line.split(layout.separator), np.flatnonzero(self.plan[:, 0])[-1] + 1
+        written = line.split(layout.separator)
+        needed = np.flatnonzero(self.plan[:, 0] != scanner.ASIDE)[-1] + 1
         with_empty = max(len(cells), len(written) if layout.separator else 0)
         if len(cells) > layout.width or with_empty < needed:
             raise InputError(f"line {number} has {len(cells)} cells in place of {layout.width}.")
@@ -142,9 +160,10 @@ class _Table:
                 if length:
                     string = self.alphabets[role].string(cell, length, layout.roles.padded)
                     codes[place : place + length] = np.frombuffer(string, np.uint8)
+                elif role == scanner.COUNT:
+                    count[0] = self._value(role, cell, written[column : column + 1])
                 elif role != scanner.ASIDE:
-                    value = self._value(role, cell, written[column : column + 1])
-                    (count if role == scanner.COUNT else codes)[place] = value
+                    codes[place] = self._value(role, cell, written[column : column + 1])
             except ValueError as reason:
                 raise bad_cell(f"line {number}, column {column + 1}", reason) from None
         return True
