@@ -85,12 +85,15 @@ def sparse_matrix(terms: PauliSum, n_sites: int) -> Any:
     from scipy.sparse import csr_array
 
     letters, weights = _in_real_matrices(terms, n_sites)
-    bits, rows = 1 << np.arange(n_sites)[::-1], np.arange(2**n_sites)
+    bits = 1 << np.arange(n_sites)[::-1]
+    rows = np.arange(2**n_sites)
+    # Terms that flip the same bits fill one band of the matrix.
     flips, bands = np.unique(np.isin(letters, (X + 1, Y + 1)) @ bits, return_inverse=True)
     values = np.zeros((len(flips), len(rows)), weights.dtype)
     for band, signed, weight in zip(bands, (letters > X + 1) @ bits, weights, strict=True):
         values[band] += np.where(np.bitwise_count(rows & signed) % 2, -weight, weight)
-    columns, starts = rows[:, None] ^ flips, len(flips) * np.arange(len(rows) + 1)
+    columns = rows[:, None] ^ flips
+    starts = len(flips) * np.arange(len(rows) + 1)
     return csr_array((values.T.ravel(), columns.ravel(), starts), shape=(len(rows),) * 2)
 
 
@@ -102,13 +105,16 @@ def mpo(terms: PauliSum, n_sites: int) -> list[np.ndarray]:
     for column in letters.T[::-1]:
         distinct, tail_of_term = np.unique(4 * tail_of_term + column, return_inverse=True)
         tails.append(np.divmod(distinct, 4))
-    owed, tensors = weights[None, np.argsort(tail_of_term)], []
+    # (bond, tail): the weight with which each tail has yet to be put in.
+    owed = weights[None, np.argsort(tail_of_term)]
+    tensors = []
     for following, letter in reversed(tails):
         split = np.zeros((len(owed), 4, following.max() + 1), weights.dtype)
         split[:, letter, following] = owed
         left, values, right = np.linalg.svd(split.reshape(4 * len(owed), -1), full_matrices=False)
         rank = max(1, int(np.sum(values > 1e-13 * values[0])))
-        left, owed = left[:, :rank].reshape(-1, 4, rank), values[:rank, None] * right[:rank]
+        left = left[:, :rank].reshape(-1, 4, rank)
+        owed = values[:rank, None] * right[:rank]
         tensors.append(np.einsum("lpr,pij->lijr", left, REAL_MATRICES))
     tensors[-1] = tensors[-1] * owed
     return tensors

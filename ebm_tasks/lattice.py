@@ -108,7 +108,8 @@ class Lattice:
 
     @classmethod
     def from_record(cls, record: Record) -> "Lattice":
-        attrs, edges = record.attrs["lattice"], tuple(map(tuple, record["edges"].tolist()))
+        attrs = record.attrs["lattice"]
+        edges = tuple(map(tuple, record["edges"].tolist()))
         return cls(attrs["kind"], attrs["n_sites"], edges, tuple(attrs["shape"]))
 
 

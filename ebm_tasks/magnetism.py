@@ -89,7 +89,8 @@ class Thermodynamic(Statistic):
 
     def of(self, shots: "Shots") -> Estimate:
         require_spins(shots.povm)
-        duals, sites = shots.povm.site_duals(shots.n_sites)[..., 3], np.arange(shots.n_sites)
+        duals = shots.povm.site_duals(shots.n_sites)[..., 3]
+        sites = np.arange(shots.n_sites)
         parts = np.array_split(shots.outcomes, 1 + shots.outcomes.size // _CELLS_AT_A_TIME)
         powers = np.hstack([self.powers(duals[sites, part]) for part in parts])
         value, slopes = self.from_moments(*powers @ shots.mass / len(shots))

@@ -1,6 +1,5 @@
 """Observables that are tensor chains: matrix product operators, and projectors on pure states."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,9 +33,14 @@ class ChainOperator:
     target: PurifiedMPS | None = None
     """The state, if this is a projector."""
 
-    def cost(self, n_shots: int) -> float:
-        rows = (min(len(self.povm) ** (site + 1), n_shots) for site in range(len(self.products)))
-        return sum(map(math.prod, zip(rows, self.products, strict=True)))
+    def cost(self, n_shots: int, n_frames: int | None = None) -> float:
+        """Multiplications. After unitaries, a shot is one of `n_frames` and a bit a site."""
+        beginnings, branches = (1, len(self.povm)) if n_frames is None else (n_frames, 2)
+        total = 0
+        for products in self.products:
+            beginnings = min(beginnings * branches, n_shots)
+            total += beginnings * products
+        return total if n_frames is None else 2 * total
 
     def values(
         self,
@@ -50,20 +54,17 @@ class ChainOperator:
         The other arguments are those of `Shots`, where its duals are not simply the POVM's.
         """
         duals = self.povm.site_duals(outcomes.shape[1]) if duals is None else duals
-        cost = self.cost(len(outcomes))
-        if axes is not None:
-            begun = (min(len(axes) << s + 1, len(outcomes)) for s in range(outcomes.shape[1]))
-            cost = 2 * sum(map(math.prod, zip(begun, self.products, strict=True)))
+        cost = self.cost(len(outcomes), None if axes is None else len(axes))
         if cost > MAX_PRODUCTS:
             raise InputError(
                 f"This operator takes {cost:.1e} multiplications on these "
                 f"shots, and the limit is {MAX_PRODUCTS:.0e}. Compress it to a smaller bond."
             )
         frames = np.zeros(len(outcomes), np.uint8) if frames is None else frames
-        order, values = np.lexsort([*outcomes.T[::-1], frames]), np.empty(len(outcomes))
-        for rows in np.array_split(
-            order, 1 + len(order) * max(self.edge_sizes) // _CELLS_AT_A_TIME
-        ):
+        order = np.lexsort([*outcomes.T[::-1], frames])
+        n_parts = 1 + len(order) * max(self.edge_sizes) // _CELLS_AT_A_TIME
+        values = np.empty(len(outcomes))
+        for rows in np.array_split(order, n_parts):
             starts, prefix = np.unique(frames[rows], return_inverse=True)
             edges = np.ones((len(starts), 1))
             for site, column in enumerate(outcomes[rows].T):

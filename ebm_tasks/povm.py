@@ -113,7 +113,7 @@ class POVM:
 
     def site_duals(self, n_sites: int) -> np.ndarray:
         """(site, outcome, 4): `duals` whose means describe the state before readout."""
-        self.confusion(n_sites)
+        self.confusion(n_sites)  # refuses the errors of another number of sites
         return np.array(np.broadcast_to(self._corrected, (n_sites, len(self), 4)))
 
     def duals_at(self, site: int) -> np.ndarray:

@@ -34,8 +34,10 @@ class Results:
     """The draws are read only for a question that the stored table does not answer."""
 
     def __init__(self, workspace: Workspace, fitted: Fitted | None = None) -> None:
-        self.workspace, self.fitted = workspace, fitted or Fitted(workspace.read(steps.MODEL))
-        self.shots, self.estimates = self.fitted.shots, workspace.read(steps.ESTIMATES)
+        self.workspace = workspace
+        self.fitted = fitted or Fitted(workspace.read(steps.MODEL))
+        self.shots = self.fitted.shots
+        self.estimates = workspace.read(steps.ESTIMATES)
         self.pairs = PairTable(self.shots.n_sites, self.shots.povm.visible_axes)
 
     @cached_property
@@ -53,7 +55,8 @@ class Results:
         name = asked.strip() if isinstance(asked, str) else "operator"
         row = None
         if isinstance(quantity, dict) and list(quantity.values()) == [1] and () not in quantity:
-            name, row = name_of(*quantity), self.pairs.rows.get(*quantity)
+            (string,) = quantity
+            name, row = name_of(string), self.pairs.rows.get(string)
         if row is None or np.isnan(self.estimates["direct"][row]):
             columns = self.answers.row(quantity)
         else:

@@ -52,7 +52,8 @@ def generators(name: str, povm: POVM, lattice: Lattice) -> list[Move]:
     if name != "permutation":
         return group([name], povm, lattice)
     sites, outcomes = np.arange(lattice.n_sites), np.arange(len(povm), dtype=np.uint8)
-    return [Move(np.roll(sites, 1), outcomes), Move(np.r_[sites[:2][::-1], sites[2:]], outcomes)]
+    swapped = np.concatenate([sites[:2][::-1], sites[2:]])
+    return [Move(np.roll(sites, 1), outcomes), Move(swapped, outcomes)]
 
 
 def preserves(name: str, move: Move, terms: PauliSum) -> bool:

@@ -12,7 +12,8 @@ from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.specs import RunSpec
 
-_RECEIPT, _FORMER = ".tracked", ".former-summary.json"
+_RECEIPT = ".tracked"
+_FORMER = ".former-summary.json"
 
 
 def check(spec: RunSpec, povm: POVM, lattice: Lattice) -> None:

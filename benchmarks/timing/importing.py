@@ -42,22 +42,26 @@ PEERS = {
 
 
 def write(path: Path, form: str, n_shots: int, n_sites: int) -> None:
-    rng, cells = np.random.default_rng(list(form.encode())), CELLS.get(form, range(4))
+    rng = np.random.default_rng(list(form.encode()))
+    n_kinds = 4 if form == "npy" else len(CELLS[form])
     with path.open("wb") as file:
         if form == "npy":
             header = {"descr": "|u1", "fortran_order": False, "shape": (n_shots, n_sites)}
             np.lib.format.write_array_header_1_0(file, header)
         for start in range(0, n_shots, BLOCK):
-            block = rng.integers(
-                len(cells), size=(min(BLOCK, n_shots - start), n_sites), dtype="u1"
-            )
+            block = rng.integers(n_kinds, size=(min(BLOCK, n_shots - start), n_sites), dtype="u1")
             if form == "repeated":  # 100 shots a setting
                 block = block[::100].repeat(100, axis=0)[: len(block)] // 2 * 2 + block % 2
-            if form != "npy":
-                block = np.array(cells, "S")[block].view(np.uint8)
-                block[:, -1] *= form != "csv"  # no comma ends a line
-                block = np.column_stack([block, np.full(len(block), ord("\n"), np.uint8)])
-            file.write(block.tobytes() if form == "npy" else block.tobytes().replace(b"\0", b""))
+            file.write(block.tobytes() if form == "npy" else as_text(block, form))
+
+
+def as_text(block: np.ndarray, form: str) -> bytes:
+    """Cells are padded with zero bytes to one width, which are then taken out."""
+    characters = np.array(CELLS[form], "S")[block].view(np.uint8)
+    if form == "csv":
+        characters[:, -1] = 0  # no comma ends a line
+    lines = np.column_stack([characters, np.full(len(block), ord("\n"), np.uint8)])
+    return lines.tobytes().replace(b"\0", b"")
 
 
 def rows(scratch: Path, options: Namespace) -> Table:

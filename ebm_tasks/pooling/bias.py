@@ -35,21 +35,22 @@ def beliefs(
     weighted = by_row * (independence.freedom / pools.sizes)[pools.labels, None]
     apart = np.array([weighted[rows].sum(axis=0) for rows in pools.members])
     # The rows of a pool are as likely to share one bias as to have their own.
-    sums, counts = (
-        np.bincount(pools.labels, x) / independence.spreads for x in (z * is_tested, is_tested)
-    )
+    sums = np.bincount(pools.labels, z * is_tested) / independence.spreads
+    counts = np.bincount(pools.labels, is_tested) / independence.spreads
     together = evidence(sums, counts[:, None] ** 2 * SCALES) + np.square(sums)[:, None] / 2
     by_pool = np.logaddexp(apart, together)
     _, kinds = np.unique(pools.kinds, return_inverse=True)
     by_kind = np.array([by_pool[kinds == kind].sum(axis=0) for kind in range(kinds.max() + 1)])
-    total = by_kind.sum(axis=0)[None]
-    for parents, counted, own, doubt in (
-        (np.zeros(len(by_kind), int), by_kind, by_kind, _DOUBT_OF_A_POOL),
-        (kinds, by_pool, by_pool, _DOUBT_OF_A_POOL),
-        (pools.labels, weighted, by_row, DOUBT_OF_A_ROW),
-    ):
-        total = np.log(_doubted(softmax(total[parents] - counted, axis=1), doubt)) + own
-    return softmax(total, axis=1)
+    of_table = by_kind.sum(axis=0)[None]
+    of_kinds = _inherited(of_table - by_kind, _DOUBT_OF_A_POOL) + by_kind
+    of_pools = _inherited(of_kinds[kinds] - by_pool, _DOUBT_OF_A_POOL) + by_pool
+    of_rows = _inherited(of_pools[pools.labels] - weighted, DOUBT_OF_A_ROW) + by_row
+    return softmax(of_rows, axis=1)
+
+
+def _inherited(others: np.ndarray, doubt: float) -> np.ndarray:
+    """The logarithm of a prior, from the evidence of all the others in a group."""
+    return np.log(_doubted(softmax(others, axis=1), doubt))
 
 
 def _doubted(belief: np.ndarray, doubt: float) -> np.ndarray:

@@ -26,7 +26,8 @@ class Orbits:
     @classmethod
     def of(cls, table: PairTable, moves: Sequence[Move]) -> "Orbits":
         """Under the group that the moves generate."""
-        n, row_of = len(table), np.zeros((table.identity + 1,) * 2, int)
+        n = len(table)
+        row_of = np.zeros((table.identity + 1,) * 2, int)
         row_of[table.first, table.second] = row_of[table.second, table.first] = np.arange(n)
         # Node r stands for a row, and node n + r for its negative.
         graph = sparse.eye_array(2 * n, format="csr")
@@ -59,7 +60,9 @@ class Orbits:
 
         Independent rows would divide theirs by the `shares`; the noise corrects that pool by pool.
         """
-        parts, whole, symmetric = [], np.square(noise).sum(axis=0), self.mean(noise)
+        whole = np.square(noise).sum(axis=0)
+        symmetric = self.mean(noise)
+        parts = []
         for share, part in ((self.shares, symmetric), (1 - self.shares, noise - symmetric)):
             found, expected = pools.mean(np.square(part).sum(axis=0)), pools.mean(whole * share)
             factor = np.divide(found, expected, out=np.ones_like(found), where=expected > 0)

@@ -31,20 +31,19 @@ class Pools:
     def __init__(self, shots: Shots, table: PairTable, rows: np.ndarray) -> None:
         """Of these `rows` of the table; all other arrays are over them alone."""
         self.lattice = working_lattice(shots, _CLEAR_LINKS)
-        (low, first), (high, second) = (np.divmod(x[rows], 3) for x in (table.first, table.second))
+        low, first = np.divmod(table.first[rows], 3)
+        high, second = np.divmod(table.second[rows], 3)
         is_single = low == shots.n_sites
         kinds = np.where(is_single, second, 3 + 3 * first + second)
-        keys = (
-            kinds * (shots.n_sites + 1)
-            + self.lattice.distances[low % shots.n_sites, high] * ~is_single
-        )
+        distances = np.where(is_single, 0, self.lattice.distances[low % shots.n_sites, high])
+        keys = kinds * (shots.n_sites + 1) + distances
         _, heads, self.labels = np.unique(keys, return_index=True, return_inverse=True)
         self.sizes = np.bincount(self.labels)
         self.members = np.split(np.argsort(self.labels, kind="stable"), self.sizes.cumsum()[:-1])
         names = np.array([*LETTERS, *(a + b for a in LETTERS for b in LETTERS)])
         self.kinds = names[kinds[heads]]
         """Of each pool, such as ``ZZ``."""
-        self.distances = keys[heads] % (shots.n_sites + 1)
+        self.distances = distances[heads]
         self.row_limit = -ndtri(FALSE_ALARMS / 2 / max(len(rows), 1))
         self.mean_limit = -stdtrit(_FREEDOM_OF_THE_NOISE, FALSE_ALARMS / 2 / max(len(heads), 1))
 
@@ -53,7 +52,8 @@ class Pools:
         return (np.bincount(self.labels, values) / self.sizes)[self.labels]
 
     def independence(self, noise: np.ndarray) -> Independence:
-        noise, found = noise / np.linalg.norm(noise, axis=0).clip(1e-300), []
+        noise = noise / np.linalg.norm(noise, axis=0).clip(1e-300)
+        found = []
         for rows in self.members:
             part = noise[:, rows]
             # Rows that no fold moves, such as those of a frozen spin, may all be one and the same.

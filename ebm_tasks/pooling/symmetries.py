@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from ebm_tasks import symmetry
+from ebm_tasks.direct.pair_table import DirectTable
 from ebm_tasks.invariance import Invariance
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.learning.views import components
@@ -24,24 +25,16 @@ _ALIKE_ERRORS = 1.5
 
 def survey(shots: Shots) -> Record:
     """The `Orbits`, the `Invariance` and the names of the symmetries that the shots allow."""
-    table, direct = PairTable(shots.n_sites, shots.povm.visible_axes), shots.pair_table()
+    table = PairTable(shots.n_sites, shots.povm.visible_axes)
+    direct = shots.pair_table()
     kept: dict[str, list[Move]] = {}
     orbits = Orbits.of(table, [])
     if np.isfinite(direct.values).all() and shots.probabilities is None:
         pools = Pools(shots, table, np.arange(len(table)))
         for name, moves in _candidates(shots.povm, pools.lattice):
             wider = Orbits.of(table, [*moves, *(move for each in kept.values() for move in each)])
-            typical = np.bincount(wider.labels, direct.errors)[wider.labels] * wider.shares
-            if (wider.shares == orbits.shares).all() or (
-                typical > _ALIKE_ERRORS * direct.errors
-            ).any():
-                continue
-            _, (variance, noise) = wider.variances(direct.errors, direct.noise, pools)
-            z = (direct.values - wider.mean(direct.values)) / np.sqrt(variance).clip(1e-12)
-            if (
-                np.abs(z).max() < pools.row_limit
-                and not pools.rejected(z, noise, _NEAR_LIMIT).any()
-            ):
+            adds_nothing = (wider.shares == orbits.shares).all()
+            if not adds_nothing and _is_supported(wider, direct, pools):
                 kept[name], orbits = moves, wider
     listed = [move for name, moves in kept.items() if name != "permutation" for move in moves]
     trivial = Invariance.trivial(shots.n_sites)
@@ -50,6 +43,15 @@ def survey(shots: Shots) -> Record:
         _closure(trivial.rotations[0], [move[1] for move in listed], np.matmul),
     )
     return Record({"symmetries": list(kept)}) | orbits.to_record() | invariance.to_record()
+
+
+def _is_supported(orbits: Orbits, direct: DirectTable, pools: Pools) -> bool:
+    typical = np.bincount(orbits.labels, direct.errors)[orbits.labels] * orbits.shares
+    if (typical > _ALIKE_ERRORS * direct.errors).any():
+        return False
+    _, (variance, noise) = orbits.variances(direct.errors, direct.noise, pools)
+    z = (direct.values - orbits.mean(direct.values)) / np.sqrt(variance).clip(1e-12)
+    return np.abs(z).max() < pools.row_limit and not pools.rejected(z, noise, _NEAR_LIMIT).any()
 
 
 def _candidates(povm: POVM, lattice: Lattice) -> Iterator[tuple[str, list[Move]]]:
@@ -65,10 +67,8 @@ def _candidates(povm: POVM, lattice: Lattice) -> Iterator[tuple[str, list[Move]]
         if grid.ndim == 2 and len(grid) == len(grid.T):
             images |= {"transposition": grid.T, "antitransposition": np.flip(grid).T}
         yield from ((name, [(image.ravel(), same)]) for name, image in images.items())
-    yield (
-        "permutation",
-        [(m.sites, same) for m in symmetry.generators("permutation", povm, lattice)],
-    )
+    generators = symmetry.generators("permutation", povm, lattice)
+    yield "permutation", [(move.sites, same) for move in generators]
 
 
 def _rotations(axes: tuple[int, ...]) -> Iterator[tuple[str, np.ndarray]]:

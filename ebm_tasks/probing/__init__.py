@@ -51,7 +51,8 @@ def probe(
     """Learn a copy of at most `sites` sites exactly. `state` is like a spec's [state] table."""
     spec = validate(RunSpec, {"state": state}).state
     assert spec is not None
-    original = Original(spec, effects := read_povm(povm, seed))
+    effects = read_povm(povm, seed)
+    original = Original(spec, effects)
     copy = original.copy(sites)
     # Another size may have a ground state of another kind, such as a singlet for a doublet.
     is_alike = sites is None or copy.n_sites == original.lattice.n_sites

@@ -24,7 +24,8 @@ class Original:
 
     def __init__(self, spec: StateSpec, povm: POVM) -> None:
         self.spec, self.povm = spec, povm
-        self.lattice, self.terms = recipes.lattice_of(spec), states.hamiltonian(spec)
+        self.lattice = recipes.lattice_of(spec)
+        self.terms = states.hamiltonian(spec)
         self.shape = self.lattice.shape or (self.lattice.n_sites,)
         self.most_sites = min(dense.MAX_SITES, int(math.log(MAX_TERM_VALUES, len(povm) + 1)))
 
@@ -51,10 +52,10 @@ class Original:
         """The largest and squarest. By default, odd sides stay odd and even ones even."""
         n = self.lattice.n_sites
         if isinstance(self.spec, FileSpec):
-            if n > min(sites or n, self.most_sites):
+            if n > (most := min(sites or n, self.most_sites)):
                 raise InputError(
                     f"A state in a file has no smaller copy, and its {n} sites are more than the "
-                    f"{min(sites or n, self.most_sites)} to be probed."
+                    f"{most} to be probed."
                 )
             return self.shape
         least = math.prod(min(side, 2) for side in self.shape)
@@ -78,10 +79,10 @@ class Original:
         if lattice.kind != "edges":
             small = Lattice.parse(f"{lattice.kind}:{'x'.join(map(str, shape))}")
             return small, np.array(list(np.ndindex(self.shape)))
+        # Sites are numbered anew by their distance from site 0, and the nearest are kept.
         ranks = np.argsort(np.argsort(lattice.distances[0], kind="stable"))
-        edges = sorted(
-            (min(e), max(e)) for e in ranks[list(lattice.edges),].reshape(-1, 2).tolist()
-        )
+        renamed = ranks[np.array(lattice.edges, int).reshape(-1, 2)]
+        edges = sorted((min(edge), max(edge)) for edge in renamed.tolist())
         return Lattice("edges", n, tuple(e for e in edges if e[1] < n)), ranks[:, None]
 
     def _terms_on(self, places: np.ndarray, shape: tuple[int, ...]) -> PauliSum:

@@ -13,7 +13,8 @@ from ebm_tasks.specs.mps import MpsSpec
 
 REFITS = 8
 _DRAWS_A_SHOT = 16
-_LEAST_DRAWS, _MOST_DRAWS, _LEAST_SWEEPS = 2**19, 2**22, 32
+_LEAST_DRAWS, _MOST_DRAWS = 2**19, 2**22
+_LEAST_SWEEPS = 32
 _USUAL_CELLS, _MOST_CELLS = 200_000_000, 2_000_000_000
 
 Objective = Literal["screening", "likelihood"]
@@ -128,7 +129,7 @@ class SamplingSpec(Spec):
 
     @property
     def refits(self) -> int:
-        return REFITS * (self.refit and self.chains % REFITS == 0)
+        return REFITS if self.refit and self.chains % REFITS == 0 else 0
 
     def sweep_count(self, n_shots: float, n_sites: int) -> int:
         """As asked, or enough that the chains' error is small beside that of the shots."""

@@ -47,5 +47,6 @@ def check_enumerable(n_sites: int, povm: POVM) -> None:
 def moments_from(singles: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Lay out (site, axis) and (lower site, axis, higher site, axis), which is zero elsewhere."""
     upper = np.zeros((singles.size + 1,) * 2)
-    upper[:-1, :-1], upper[:-1, -1] = pairs.reshape(singles.size, -1), singles.ravel()
+    upper[:-1, :-1] = pairs.reshape(singles.size, -1)
+    upper[:-1, -1] = singles.ravel()
     return upper + upper.T + np.eye(len(upper))

@@ -25,10 +25,11 @@ class Dmrg:
     def __call__(
         self, terms: PauliSum, n_sites: int, start: np.ndarray | None, rng: np.random.Generator
     ) -> PurifiedMPS:
+        """From the product state `start`, as (site, 2), or else from a random chain."""
         import quimb.tensor as qtn
 
-        offset, terms = terms.get((), 0.0), {s: w for s, w in terms.items() if s}
-        operator = mpo(terms, n_sites)
+        offset = terms.get((), 0.0)
+        operator = mpo({string: weight for string, weight in terms.items() if string}, n_sites)
         first = _random_chain(n_sites, rng) if start is None else list(start[:, None, :, None])
         first = [tensor.astype(operator[0].dtype) for tensor in first]
         search = qtn.DMRG2(

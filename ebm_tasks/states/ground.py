@@ -50,9 +50,10 @@ def _search(
             for string in terms | sector.penalty
         }
         rng = seeds.stream(0, "ground state", index)
-        state = (
-            dmrg(guided, n_sites, sector.start, rng) if dmrg else _diagonalise(guided, n_sites, rng)
-        )
+        if dmrg:
+            state = dmrg(guided, n_sites, sector.start, rng)
+        else:
+            state = _diagonalise(guided, n_sites, rng)
         state = _projected(state, sector)
         found.append((state.expect(guided), sector, state))
         # Among energies that differ by rounding the first stands, so that every machine agrees.
@@ -106,13 +107,14 @@ def _certify_chain(terms: PauliSum, n_sites: int, energy: float) -> float:
 
     A small variance proves little where disorder puts excited states very close by.
     """
-    matrix, gap = couplings_of(terms, n_sites), np.inf
+    matrix = couplings_of(terms, n_sites)
+    excess, gap = energy, np.inf
     for part in connected_parts(terms, n_sites):
         modes = np.linalg.svd(matrix[part][:, part], compute_uv=False)
-        energy += modes.sum()
+        excess += modes.sum()  # a part's exact energy is minus this
         if len(modes) > 1:  # within a parity sector, modes are excited in pairs
             gap = min(gap, 2 * modes[-2:].sum())
-    if (bound := float(abs(energy) / max(gap, 1e-300))) > _MAX_INFIDELITY:
+    if (bound := float(abs(excess) / max(gap, 1e-300))) > _MAX_INFIDELITY:
         raise TomographyError(
             f"DMRG cannot tell this chain's ground state from a state {gap:.1e} above it. Give a "
             "finite beta or less disorder, or raise max_bond if you lowered it."

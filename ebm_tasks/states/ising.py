@@ -32,7 +32,8 @@ class IsingState:
 
     @classmethod
     def tuned(cls, lattice: Lattice, beta: float) -> "IsingState":
-        walk, bonds = _walk(lattice, beta), (lattice.distances == 1).astype(np.float32)
+        walk = _walk(lattice, beta)
+        bonds = (lattice.distances == 1).astype(np.float32)
         stride, thinning = monte_carlo.thinning(walk, np.triu(bonds))
         diagnostics = {"method": "Metropolis and cluster updates", **thinning}
         if Transfer.fits(lattice):
@@ -40,14 +41,8 @@ class IsingState:
             diagnostics["reference"] = "transfer matrix"
             return cls(lattice, beta, exact.correlations(), exact.moments(), diagnostics)
         pairs, precision = monte_carlo.reference(walk, bonds.sum(), bonds, lattice, stride)
-        rng, runs = seeds.stream(0, "moments"), []
-        for _ in range(_REFERENCE_RUNS):
-            bits, _ = walk(monte_carlo.BURN_IN * stride, _REFERENCE_SWEEPS, 1, rng)
-            spins = 1 - 2 * bits.astype(np.float32)
-            both = np.array([np.abs(spins.sum(1)), -np.sum(spins @ bonds * spins, 1) / 2], float)
-            runs.append(np.stack([both, both**2], axis=1).mean(axis=-1))
         diagnostics |= {"reference": "Monte Carlo", **precision}
-        return cls(lattice, beta, pairs, np.mean(runs, axis=0), diagnostics)
+        return cls(lattice, beta, pairs, _sampled_moments(walk, bonds, stride), diagnostics)
 
     def __repr__(self) -> str:
         return f"IsingState({self.lattice}, T = {1 / self.beta:g})"
@@ -91,7 +86,8 @@ class IsingState:
         return np.ix_(*[np.array([1, -1], np.int16)] * self.n_sites)
 
     def _chances(self) -> np.ndarray:
-        spins, broken = self._spins(), np.zeros((2,) * self.n_sites, np.int16)
+        spins = self._spins()
+        broken = np.zeros((2,) * self.n_sites, np.int16)
         for low, high in self.lattice.edges:
             broken += spins[low] != spins[high]
         weights = np.exp(-2 * self.beta * broken)
@@ -104,8 +100,26 @@ class IsingState:
 
     @classmethod
     def from_record(cls, record: Record) -> "IsingState":
-        known = record["correlations"], record["moments"], record.attrs["diagnostics"]
-        return cls(Lattice.from_record(record), record.attrs["beta"], *known)
+        return cls(
+            Lattice.from_record(record),
+            record.attrs["beta"],
+            record["correlations"],
+            record["moments"],
+            record.attrs["diagnostics"],
+        )
+
+
+def _sampled_moments(walk: monte_carlo.Walk, bonds: np.ndarray, stride: int) -> np.ndarray:
+    rng = seeds.stream(0, "moments")
+    runs = []
+    for _ in range(_REFERENCE_RUNS):
+        bits, _ = walk(monte_carlo.BURN_IN * stride, _REFERENCE_SWEEPS, 1, rng)
+        spins = 1 - 2 * bits.astype(np.float32)
+        magnetisation = np.abs(spins.sum(axis=1))
+        energy = -np.sum(spins @ bonds * spins, axis=1) / 2
+        both = np.array([magnetisation, energy], float)
+        runs.append(np.stack([both, both**2], axis=1).mean(axis=-1))
+    return np.mean(runs, axis=0)
 
 
 def _walk(lattice: Lattice, beta: float) -> monte_carlo.Walk:

@@ -20,7 +20,8 @@ def walk(
     `neighbours` is (site, neighbour), padded with the number of sites.
     """
     n_sites, most = neighbours.shape
-    accepted, joining = np.exp(-2 * beta * np.arange(-most, most + 1)), -np.expm1(-2 * beta)
+    accepted = np.exp(-2 * beta * np.arange(-most, most + 1))
+    joining = -np.expm1(-2 * beta)
     spins = np.zeros(n_sites + 1, np.int64)
     spins[:n_sites] = 1 - 2 * (rng.random(n_sites) < 0.5)
     joins, parent = np.empty((len(edges) + 1, 2), np.uint32), np.empty(n_sites, np.uint32)

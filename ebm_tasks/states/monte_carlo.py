@@ -21,7 +21,9 @@ MAX_EVENTS = 20_000
 MAX_THINNING = 256
 MAX_CORRELATION = 0.02
 """Between successive shots, which leaves 96% of them effective."""
-_CHAINS, _PILOT, _LAGS = 16, 4096, 32
+_CHAINS = 16
+_PILOT = 4096  # samples of each chain, from which the thinning is found
+_LAGS = 32
 BURN_IN = 100  # in shots
 _REFERENCE_EVENTS = 4e6  # in one chain
 _REFERENCE_ERROR = 3e-4
@@ -41,7 +43,8 @@ class MonteCarloState:
     @classmethod
     def tuned(cls, terms: PauliSum, lattice: Lattice, beta: float) -> "MonteCarloState":
         strengths = beta * couplings_of(terms, lattice.n_sites)
-        walk, events = _walk(strengths), np.abs(strengths + np.triu(strengths, 1)).sum()
+        walk = _walk(strengths)
+        events = np.abs(strengths + np.triu(strengths, 1)).sum()
         stride, thinned = thinning(walk, np.triu(strengths, 1))
         correlations, precision = reference(walk, events, strengths + strengths.T, lattice, stride)
         diagnostics = {"method": "quantum Monte Carlo", **thinned, **precision}
@@ -64,7 +67,8 @@ class MonteCarloState:
         singles, pairs = np.full((n, 3), np.nan), np.zeros((n, 3, n, 3))
         low, high = np.triu_indices(n, 1)
         pairs[low, :, high] = np.nan
-        singles[:, Z], pairs[low, Z, high, Z] = 0, self.correlations[low, high]
+        pairs[low, Z, high, Z] = self.correlations[low, high]
+        singles[:, Z] = 0
         return moments_from(singles, pairs)
 
     def expect(self, terms: PauliSum) -> float | None:
@@ -148,7 +152,8 @@ def reference(
     """Z Z by the improved estimator, from independent chains until it is precise or costs much."""
     from ebm_tasks.states.world_lines import improved_correlations
 
-    rng, runs = seeds.stream(0, "reference"), []
+    rng = seeds.stream(0, "reference")
+    runs = []
     stride = math.ceil(between_shots / 8)
     count = int(np.clip(_REFERENCE_EVENTS / (events + 1) / stride, 1000, 20_000))
     for _ in range(5):

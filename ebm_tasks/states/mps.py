@@ -69,7 +69,9 @@ class PurifiedMPS:
     def ghz(cls, n_sites: int, p: float = 0.0, sign: int = 1) -> "PurifiedMPS":
         """(|0..0> + sign |1..1>) / sqrt(2), whose sign is flipped with probability `p`."""
         copy = np.einsum("ls,sr->lsr", np.eye(2), np.eye(2))[:, :, None, :]
-        branches = (np.array([[1, 1], [sign, -sign]]) * np.sqrt([1 - p, p]))[:, [p < 1, p > 0]]
+        # The last site's ancilla tells the two signs apart, unless one of them has no weight.
+        branches = np.array([[1, 1], [sign, -sign]]) * np.sqrt([1 - p, p])
+        branches = branches[:, [p < 1, p > 0]]
         tensors = [copy] * (n_sites - 1) + [copy.sum(axis=3, keepdims=True) * branches[..., None]]
         tensors[0] = tensors[0].sum(axis=0, keepdims=True)
         return cls.from_tensors(tensors, "GHZ")

@@ -114,22 +114,21 @@ def _recipe(spec: StateSpec, lattice: Lattice, povm: POVM) -> Recipe:
 def _ground(spec: TimSpec | HeisenbergSpec | PauliSpec, terms: PauliSum, n_sites: int) -> Recipe:
     if spec.method == "monte-carlo":
         raise InputError("Monte Carlo needs a finite beta. Leave method out for a ground state.")
-    dmrg: Dmrg | None = Dmrg(spec.max_bond, spec.tolerance)
     if spec.method == "exact" or n_sites <= (_EXACT_GROUND if spec.method == "auto" else 2):
         if n_sites > ground.MAX_EXACT_SITES:
             raise InputError(
                 f"Exact ground states have at most {ground.MAX_EXACT_SITES} sites, not {n_sites}. "
                 "Leave method out for DMRG."
             )
-        dmrg = None
-    elif (width := _width(terms, n_sites)) > MAX_WIDTH:
+        return partial(ground.lowest, terms, n_sites, spec.kind, None)
+    if (width := _width(terms, n_sites)) > MAX_WIDTH:
         raise InputError(
             f"DMRG takes the sites in order, and at most {MAX_WIDTH} of them may be coupled across "
             f"a cut; here {width} are. Make the rows the shorter side (grid:20x4, not grid:4x20), "
             f'or take {ground.MAX_EXACT_SITES} sites or fewer with method = "exact". A TIM of any '
             'shape can be had at a finite beta with povm = "computational".'
         )
-    return partial(ground.lowest, terms, n_sites, spec.kind, dmrg)
+    return partial(ground.lowest, terms, n_sites, spec.kind, Dmrg(spec.max_bond, spec.tolerance))
 
 
 def _thermal(spec: HamiltonianSpec, terms: PauliSum, lattice: Lattice, povm: POVM) -> Recipe:

@@ -47,7 +47,8 @@ def of_heisenberg(terms: PauliSum, n_sites: int) -> list[Sector]:
     penalty: PauliSum = {((i, Z), (j, Z)): 0.5 for i, j in combinations(range(n_sites), 2)}
     penalty |= {((site, Z),): -total / 2 for site in range(n_sites)}
     penalty[()] = (n_sites + total**2) / 4
-    down, start = _classical_order(terms, n_sites), None
+    down = _classical_order(terms, n_sites)
+    start = None
     if down is not None and n_sites - 2 * down.sum() == total:
         start = np.eye(2)[down.astype(int)]
     return [Sector(f"sum Z = {total:+}" if total else "sum Z = 0", penalty, start)]
@@ -57,7 +58,8 @@ def of_any(terms: PauliSum, n_sites: int) -> list[Sector]:
     """Both parities of the first of the products of X, Z and Y over all sites that H conserves."""
     letters = letters_of(terms, n_sites)
     for axis in X, Z, Y:
-        if not (((letters > 0) & (letters != axis + 1)).sum(axis=1) % 2).any():
+        anticommutes = (letters > 0) & (letters != axis + 1)
+        if not (anticommutes.sum(axis=1) % 2).any():
             string: PauliString = tuple((site, axis) for site in range(n_sites))
             return [
                 _of_parities(f"product {LETTERS[axis]} = {sign:+}", {string: sign}, None)

@@ -48,14 +48,16 @@ def right_canonical(chain: Chain, cutoff: float = 0.0) -> tuple[Chain, float]:
 
     A cutoff is meaningful only for a chain that comes as isometries from the left.
     """
-    rest, done, lost = np.ones((1, 1)), [], 0.0
+    rest = np.ones((1, 1))
+    done, lost = [], 0.0
     for tensor in mirrored(chain):
         tensor = np.tensordot(rest, tensor, 1)
         matrix = tensor.reshape(-1, tensor.shape[3])
         isometry, rest = np.linalg.qr(matrix)
         if cutoff:
             inner, rest, weight = split(rest, cutoff)
-            isometry, lost = isometry @ inner, lost + weight
+            isometry = isometry @ inner
+            lost += weight
         rest = rest / np.linalg.norm(rest)
         done.append(isometry.reshape(*tensor.shape[:3], -1))
     done[-1] = done[-1] * rest
@@ -111,23 +113,26 @@ def purity(state: Chain, sites: set[int]) -> float:
     if all(tensor.shape[2] == 1 for tensor in state):
         others = set(range(len(state))) - sites
         if set(range(len(sites))) == sites or set(range(len(others))) == others:
-            (edge,) = _string_edges(state[: len(sites if 0 in sites else others)], set(), False)
+            # A pure state is cut once, and the edge there holds its Schmidt weights.
+            cut = len(sites if 0 in sites else others)
+            (edge,) = _string_edges(state[:cut], set(), compress=False)
             return float(np.vdot(edge, edge).real)
         sites = min(sites, others, key=len)
-    return float(np.linalg.norm(_strings(state, sites, True)) ** 2 / 2 ** len(sites))
+    return float(np.linalg.norm(_strings(state, sites, compress=True)) ** 2 / 2 ** len(sites))
 
 
 def string_expectations(state: Chain, sites: set[int]) -> np.ndarray:
     """With an axis of I, X, Y, Z for each site, ascending."""
     middle, shape = len(sites) // 2, (4,) * len(sites)
-    values = _strings(state, sites, False).reshape(shape)
+    values = _strings(state, sites, compress=False).reshape(shape)
     values = values.transpose(*range(middle), *reversed(range(middle, len(sites))))
     return (values * reduce(np.multiply.outer, [PHASES] * len(sites), np.ones(()))).real
 
 
 def _strings(state: Chain, sites: set[int], compress: bool) -> np.ndarray:
     """(strings on the lower half of `sites`, strings on the rest from the far end)"""
-    middle, last = [*sorted(sites), 0][len(sites) // 2], len(state) - 1
+    middle = sorted(sites)[len(sites) // 2] if sites else 0
+    last = len(state) - 1
     left = _string_edges(state[:middle], sites, compress)
     right = _string_edges(mirrored(state[middle:]), {last - site for site in sites}, compress)
     return left @ right.T

@@ -58,7 +58,8 @@ def _second_order(step: Chain) -> Chain:
 
 def _squared(chain: Chain, cutoff: float, max_bond: int) -> tuple[Chain, float]:
     """Multiply site by site with a cautious cut, then cut properly on the way back."""
-    rest, product, lost = np.ones((1, 1, 1)), [], 0.0
+    rest = np.ones((1, 1, 1))
+    product, lost = [], 0.0
     for tensor in chain:
         half = np.tensordot(rest, tensor, (1, 0))  # new, second factor, row, inner, right
         both = np.tensordot(half, tensor, ((1, 3), (0, 1))).swapaxes(2, 3)
@@ -69,6 +70,7 @@ def _squared(chain: Chain, cutoff: float, max_bond: int) -> tuple[Chain, float]:
                 "lower beta, or leave beta out for the ground state."
             )
         product.append(left.reshape(-1, 2, 2, len(rest)))
-        rest, lost = rest.reshape(len(rest), tensor.shape[3], -1), lost + weight
+        rest = rest.reshape(len(rest), tensor.shape[3], -1)
+        lost += weight
     product, weight = right_canonical(product, cutoff)
     return product, lost + weight

@@ -16,7 +16,8 @@ _SPINS = np.array([1.0, -1.0])
 
 class Transfer:
     def __init__(self, lattice: Lattice, beta: float) -> None:
-        bonded, self.n_sites = lattice.distances == 1, lattice.n_sites
+        bonded = lattice.distances == 1
+        self.n_sites = lattice.n_sites
         self.energies, self.weights, self.finished = [], [], []
         for site, front in enumerate(_fronts(lattice)):
             spins = np.meshgrid(*[_SPINS] * len(front), indexing="ij", sparse=True)
@@ -44,7 +45,8 @@ class Transfer:
             table[..., 2] += energy * (2 * table[..., 1] + energy * table[..., 0])
             table[..., 1] += energy * table[..., 0]
 
-        counts, energy = self._swept(self.n_sites + 1, count_down), self._swept(3, add_energy)
+        counts = self._swept(self.n_sites + 1, count_down)
+        energy = self._swept(3, add_energy)
         sizes = np.abs(self.n_sites - 2 * np.arange(len(counts))) ** [[1], [2]]
         return np.array([sizes @ counts / counts.sum(), energy[1:] / energy[0]])
 

@@ -5,7 +5,7 @@ import math
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ebm_tasks.errors import InputError
 from ebm_tasks.io.spec_files import Values, parse_value, split_setting, tidy
@@ -13,8 +13,6 @@ from ebm_tasks.specs import keys
 
 MAX_POINTS = 10_000
 Parameter = bool | int | float | str
-Step = tuple[dict[str, Parameter], Values]
-"""One place along an axis: the parameters that name it, and what it changes in the spec."""
 
 _NUMBER = r"\s*([+-]?(?:\d+(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d{1,3})?)\s*"
 _RANGE = re.compile(rf"([a-zA-Z]+:)?{_NUMBER}(?::|\.\.){_NUMBER}(?::{_NUMBER})?")
@@ -23,9 +21,16 @@ _FILE_COLUMNS = {"path", "file", "filename", "data.path"}
 _LARGEST_TABLE = 2**24
 
 
+class Step(NamedTuple):
+    """One place along an axis: the parameters that name it, and what it changes in the spec."""
+
+    parameters: dict[str, Parameter]
+    changes: Values
+
+
 def over(setting: str) -> list[Step]:
     """
-    >>> [named["state.beta"] for named, _ in over("state.beta=0.1:0.3:0.1,2.0,inf")]
+    >>> [step.parameters["state.beta"] for step in over("state.beta=0.1:0.3:0.1,2.0,inf")]
     [0.1, 0.2, 0.3, 2, inf]
     """
     key, text = split_setting(setting, "--over", "state.g=0.5,1,2")
@@ -37,10 +42,10 @@ def over(setting: str) -> list[Step]:
     for item in re.findall(r"""(?:\[[^\]]*\]|"[^"]*"|'[^']*'|[^,])+""", text):
         if re.fullmatch(r"0\d+", item):
             raise InputError(f"--over {setting}: commas separate values, so write 10000 or 10_000.")
-        for word in _expanded(item.strip(), setting) if item.strip() else ():
+        for word in filter(None, _expanded(item.strip(), setting)):
             change = tidy({key: parse_value(key, word)}, Path())
             named = word if "/" in str(change[key]) else change[key]  # a path, as it was typed
-            steps[repr(parameter(named))] = {key: parameter(named)}, change
+            steps[repr(parameter(named))] = Step({key: parameter(named)}, change)
     if not steps:
         raise InputError(f"--over {setting} gives no values.")
     return list(steps.values())
@@ -50,7 +55,9 @@ def parameter(value: Any) -> Parameter:
     """One spelling for equal values, so that 2 and 2.0 are the same point."""
     if isinstance(value, float) and not math.isnan(value):
         return int(value) if value.is_integer() and abs(value) < 1e15 else value
-    return value if isinstance(value, int) else "none" if value is None else str(value)
+    if value is None:
+        return "none"
+    return value if isinstance(value, int) else str(value)
 
 
 def check_count(count: int) -> None:
@@ -67,7 +74,8 @@ def _expanded(item: str, setting: str) -> list[str]:
             f"--over {setting}: a range is FIRST:LAST:STEP, and a step of {step} does not lead "
             f"from {start} to {stop}."
         )
-    check_count(count := int((stop - start) / step) + 1)
+    count = int((stop - start) / step) + 1
+    check_count(count)
     return [f"{match[1] or ''}{start + i * step:f}" for i in range(count)]
 
 
@@ -79,10 +87,12 @@ def file_table(path: Path) -> list[Step]:
     for number, cells in rows:
         try:
             step = _step(header, cells, path.parent, commas)
-            for name, first in next(iter(steps.values()), step)[0].items():
-                if isinstance(first, str) != isinstance(value := step[0][name], str):
+            first_step = next(iter(steps.values()), step)
+            for name, first in first_step.parameters.items():
+                value = step.parameters[name]
+                if isinstance(first, str) != isinstance(value, str):
                     raise InputError(f"the column {name} mixes numbers and text: {first}, {value}.")
-            if steps.setdefault(repr(step[0]), step) is not step:
+            if steps.setdefault(repr(step.parameters), step) is not step:
                 raise InputError(
                     "an earlier row has the same parameters. Add a column that differs."
                 )
@@ -132,7 +142,7 @@ def _step(header: list[str], cells: list[str], folder: Path, decimal_commas: boo
             name = keys.canonical(name)
             changes |= tidy({name: parse_value(name, cell)}, folder)
         parameters[name] = parameter(_number_or_text(cell))
-    return parameters or {"file": Path(changes["data.path"]).name}, changes
+    return Step(parameters or {"file": Path(changes["data.path"]).name}, changes)
 
 
 def _number_or_text(cell: str) -> float | str:

@@ -168,8 +168,10 @@ def _differences(former: Plan, plan: Plan) -> list[str]:
     """The fixed keys that changed. Writing out a default, or leaving it out, is no change."""
     old, new = former.fixed, plan.fixed
     changed = [key for key in old | new if old.get(key) != new.get(key) and key != "data.path"]
+    if not changed:
+        return []
     restored = Plan({k: v for k, v in plan.base.items() if k not in new} | old, plan.points)
-    for point in plan.points if changed else ():
+    for point in plan.points:
         with suppress(InputError):
             return [] if restored.spec(point) == plan.spec(point) else changed
     return changed

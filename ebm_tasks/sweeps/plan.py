@@ -15,9 +15,12 @@ from ebm_tasks.io.spec_files import Values
 from ebm_tasks.specs import RunSpec
 from ebm_tasks.sweeps import axes
 
-_RESERVED = {"status", "run", "message", "point", "n_sites", "check_passed", "error_metric"}
-_RESERVED |= {"effective_temperature", "observable", "value", "error", "model", "direct", "exact"}
-_RESERVED |= {"total_variation"}
+_RESERVED = {
+    *("status", "run", "message", "point", "n_sites", "check_passed"),
+    *("error_metric", "effective_temperature", "total_variation"),
+    *("observable", "value", "error", "model", "direct", "exact"),
+}
+"""Columns of the results, which no parameter may be named."""
 
 
 @dataclass(frozen=True)
@@ -49,24 +52,26 @@ class Plan:
 
         The spec's own ``over`` gives the keys that these leave alone.
         """
-        lines = [*([axes.file_table(files)] if files else []), *map(axes.over, over)]
-        given, own = {key for line in lines for key in line[0][1]}, base.get("over") or []
-        listed = map(axes.over, map(str, own if isinstance(own, list) else [own]))
-        lines = [*(line for line in listed if given.isdisjoint(line[0][1])), *lines]
+        given = [axes.file_table(files)] if files else []
+        given += map(axes.over, over)
+        given_keys = {key for axis in given for key in axis[0].changes}
+        listed = base.get("over") or []
+        own = [axes.over(str(text)) for text in (listed if isinstance(listed, list) else [listed])]
+        grid = [axis for axis in own if given_keys.isdisjoint(axis[0].changes)] + given
         base = {key: value for key, value in base.items() if key != "over"}
-        if not lines:
+        if not grid:
             raise InputError("Say what to sweep, as in --over state.g=0.5,1,2 or --files TABLE.")
-        axes.check_count(math.prod(map(len, lines)))
-        swept = [key for line in lines for key in line[0][1]]
+        axes.check_count(math.prod(map(len, grid)))
+        swept = [key for axis in grid for key in axis[0].changes]
         if twice := [key for key, count in Counter(swept).items() if count > 1]:
             raise InputError(f"{twice[0]} is swept twice. Give all its values at once.")
-        names = _short_names([key for line in lines for key in line[0][0]], swept, base)
+        names = _short_names([key for axis in grid for key in axis[0].parameters], swept, base)
         points = (
             Point(
-                {names[key]: value for named, _ in steps for key, value in named.items()},
-                {key: value for _, changes in steps for key, value in changes.items()},
+                {names[key]: value for step in steps for key, value in step.parameters.items()},
+                {key: value for step in steps for key, value in step.changes.items()},
             )
-            for steps in product(*lines)
+            for steps in product(*grid)
         )
         return cls(base, with_folders(list(points)))
 
@@ -98,7 +103,8 @@ class Plan:
 
 def with_folders(points: Sequence[Point]) -> tuple[Point, ...]:
     """Give each point that has no folder a safe name, distinct even where case is ignored."""
-    taken, named = {point.folder.lower() for point in points}, []
+    taken = {point.folder.lower() for point in points}
+    named = []
     for point in points:
         if not point.folder:
             pairs = (f"{key}={value}" for key, value in point.parameters.items())
@@ -106,7 +112,8 @@ def with_folders(points: Sequence[Point]) -> tuple[Point, ...]:
             folder = stem = re.sub(r"^[^a-zA-Z]", "_", stem)[:120].rstrip(".")
             copy = 1
             while folder.lower() in taken:
-                folder = f"{stem}_{(copy := copy + 1)}"
+                copy += 1
+                folder = f"{stem}_{copy}"
             taken.add(folder.lower())
             point = replace(point, folder=folder)
         named.append(point)
