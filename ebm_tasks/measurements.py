@@ -156,6 +156,8 @@ class Measurements:
         if self.clusters is not None:
             ranks = self._cluster_ranks
             return (rng.permutation(ranks[-1] + 1) % count)[ranks[self.clusters[rows]]]
+        if rows.start:  # Shards are laid out alike, so one deal for all would repeat its luck.
+            rng = np.random.default_rng([rows.start, rng.integers(2**63)])
         strata = None if self.design.labels is None else self.design.labels[rows]
         return deal_folds(len(self.outcomes[rows]), count, rng, strata)
 

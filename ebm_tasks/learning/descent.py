@@ -119,6 +119,8 @@ class Trainer:
         counts, epochs = self._lengths(rows)
         optimiser = Soap(self.net, engine) if recipe.optimiser == "soap" else Adam()
         weights, steps = engine.put(start), sum(counts)
+        # A lone epoch from a random start spends its first half on getting near.
+        skipped = steps // 2 if epochs == 1 and not recipe.starts_near else 0
         for epoch in range(epochs):
             origin, drift, loss = weights, 0, 0
             for step, (batch, mass) in enumerate(self._batches(rows, counts, rng), epoch * steps):
@@ -129,9 +131,10 @@ class Trainer:
                 direction = optimiser.direction(gradient / (len(batch) * self.sites_per_fit))
                 rate = recipe.rate * self._schedule(step, epochs * steps)
                 weights = weights - (direction + weights * recipe.weight_decay) * rate
-                drift = drift + (weights - origin)
+                if step >= skipped:
+                    drift = drift + (weights - origin)
             mean_loss = engine.get(loss) / (len(rows) * self.sites_per_fit)
-            yield engine.get(origin + drift / steps), mean_loss - self._loss_of_sorting
+            yield engine.get(origin + drift / (steps - skipped)), mean_loss - self._loss_of_sorting
 
     def _batches(
         self, rows: Rows, counts: list[int], rng: np.random.Generator

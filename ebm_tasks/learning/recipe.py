@@ -25,6 +25,8 @@ class Recipe:
     """By default `usual_epochs`: fewer for very many shots, and more to reach `least_steps`."""
     usual_epochs: int = 5
     least_steps: int = 400
+    starts_near: bool = False
+    """Whether the first weights are already close to the minimum."""
 
     def continued(self) -> "Recipe":
         """A gentle third of the fit, for weights that are already near their place."""
@@ -36,6 +38,7 @@ class Recipe:
             epochs=self.epochs and math.ceil(self.epochs / 3),
             usual_epochs=math.ceil(self.usual_epochs / 3),
             least_steps=self.least_steps // 3,
+            starts_near=True,
         )
 
     def overridden_by(self, spec: NetSpec) -> "Recipe":

@@ -12,7 +12,9 @@ from ebm_tasks.learning.selection import clearly_positive
 from ebm_tasks.shots import Shots
 
 # Plain Adam at a low rate moves the well-determined directions first, and so adds the least noise.
-_ROUND = Recipe(optimiser="adam", rate=5e-4, weight_decay=0, usual_epochs=1, least_steps=90)
+_ROUND = Recipe(
+    optimiser="adam", rate=5e-4, weight_decay=0, usual_epochs=1, least_steps=90, starts_near=True
+)
 _MOST_ROUNDS, _MOST_SHARDS = 6, 4
 _SUPPORTED_BY = 2.3
 """Standard errors of held-out gain that a spin needs to leave the shared net at all."""
