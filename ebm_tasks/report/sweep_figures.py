@@ -74,7 +74,7 @@ def picture(table: pd.DataFrame, parameters: list[str], column: str, title: str)
     caption = _caption(table, column)
     is_on_grid = others and 2 * len(table) >= table[along].nunique() * table[others[0]].nunique()
     if is_on_grid:
-        figure, ((curves, heat),) = panels(1, 2, (4.2, 2.9), right=0.85)
+        figure, ((curves, heat),) = panels(1, 2, (4.0, 2.9), gap=1.4, right=0.85)
         _curves(curves, table, along, others, column)
         _heat_map(heat, table, along, others[0], column)
         if others[1:]:
