@@ -32,6 +32,8 @@ class Lattice:
     @classmethod
     def parse(cls, text: str, n_sites: int | None = None) -> "Lattice":
         """Read ``chain:50``, ``grid:5x5``, ``edges:FILE`` and so on; data supplies `n_sites`."""
+        if not isinstance(text, str):
+            raise InputError(f"A lattice is a name such as 'chain' or 'grid:5x5', not {text!r}.")
         if path := edges_file(text):
             return cls.from_edges(read_edges(path), n_sites)
         match = _NAME.fullmatch(text.lower().replace(" ", ""))

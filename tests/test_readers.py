@@ -164,6 +164,11 @@ def test_each_question_has_an_answer(read):
     assert flipped.outcomes.tolist() == [[0, 3], [4, 0], [1, 0]]
 
 
+def test_an_array_of_nothing_but_counts(read):
+    with pytest.raises(InputError, match="none of its columns"):
+        read(outcomes(sites=1), counts="first")
+
+
 def test_size_is_refused_from_the_header(read):
     header = {"descr": "<i8", "fortran_order": False, "shape": (10**9, 60)}
     np.lib.format.write_array_header_1_0(file := io.BytesIO(), header)
@@ -196,6 +201,11 @@ def test_python_objects_in_place_of_names(read):
     np.testing.assert_array_equal(read(outcomes(), effects).povm.effects, effects)
     with pytest.raises(InputError, match=r"Shots\(outcomes, povm\)"):
         read_shots(outcomes(), "tetrahedral")
+    with pytest.raises(InputError, match="from_bases"):
+        read(outcomes(kinds=2), "pauli", bases=np.full((200, 5), "X"))
+    with pytest.raises(InputError, match="from_qiskit"):
+        read_shots({"01": 3}, "computational")
+    assert (read(outcomes(), labels=np.arange(4)[::-1]).outcomes == 3 - outcomes()).all()
     with pytest.raises(InputError, match="A lattice is a name"):
         read(outcomes(), lattice=[(0, 1)])
 

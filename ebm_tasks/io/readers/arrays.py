@@ -82,6 +82,8 @@ def read(array: Stored, name: str, hints: Hints, counts: Stored | None = None) -
             table.transposed = hints.is_transposed(*shape)
         else:
             notes.append(f"counts in column {table.count_column + 1}")
+    if not table.n_sites:
+        raise InputError("none of its columns holds outcomes.")
     if counts:
         table.counts = whole_numbers(counts, "counts", table.n_rows)
         notes.append("counts beside it")

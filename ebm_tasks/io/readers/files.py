@@ -1,6 +1,6 @@
 """From paths to shots, whatever the format."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -46,9 +46,10 @@ def read_shots(
     The keywords are those of `specs.data.DataSpec`, and say what a file cannot say itself.
     """
     paths = _paths(path)
+    basis_paths = [] if bases is None else _paths(bases)
     measured = effects.povm_of(paths, povm)
     labels, letters = _split_labels(labels)
-    order = None if bit_order is None else bit_order.strip().lower()
+    order = None if bit_order is None else str(bit_order).strip().lower()
     if order not in (None, "left", "right"):
         raise InputError(f"--bit-order is left or right, where site 0 stands; not {bit_order!r}.")
     column = None if counts is None else str(counts)
@@ -57,11 +58,11 @@ def read_shots(
     with blamed(paths[0]):
         record = effects.own_store(paths[0]) if len(paths) == 1 else None
     if record is None:
-        table, notes = gather(paths, _paths(bases) if bases else [], hints, order)
+        table, notes = gather(paths, basis_paths, hints, order)
         with blamed_if_alone(paths):
             notes += decode(table, measured, labels or table.files[0][1].labels, drop_lost)
         outcomes, keywords = expanded(table, order)
-    elif labels or array or bases or counts or transposed or order == "right":
+    elif labels or array or basis_paths or counts or transposed or order == "right":
         raise InputError(f"{paths[0]} is a store, and needs no word on how its shots are written.")
     else:
         saved = Shots.from_record(record)
@@ -69,6 +70,8 @@ def read_shots(
         keywords = {name: getattr(saved, name) for name in _KEPT}
         settings = saved.design if settings == "auto" else settings
     errors = _readout(readout, outcomes.shape[1], order, drop_lost)
+    if not isinstance(lattice, Lattice):
+        lattice = Lattice.parse(lattice, outcomes.shape[1])
     shots = Shots(outcomes, measured, lattice, settings=settings, readout=errors, **keywords)
     if record is None and "set" in table.per_row:
         keep_sets_apart(shots, table.per_row["set"])
@@ -80,8 +83,11 @@ def read_shots(
     return shots
 
 
-def _paths(given: Paths) -> list[Path]:
-    names = [given] if isinstance(given, str | PathLike) or not np.iterable(given) else list(given)
+def _paths(given: Any) -> list[Path]:
+    if isinstance(given, Iterable) and not isinstance(given, str | Mapping | np.ndarray):
+        names = list(given)
+    else:
+        names = [given]
     if not all(isinstance(name, str | PathLike) for name in names):
         raise InputError(
             f"Expected the paths of files, not a {type(given).__name__}. Arrays go to "
@@ -98,7 +104,9 @@ def _paths(given: Paths) -> list[Path]:
 
 def _split_labels(given: Sequence[str] | str | None) -> tuple[list[str], list[str]]:
     """Those that name outcomes, and the letters that name bases."""
-    labels = given.split(",") if isinstance(given, str) else [str(label) for label in given or ()]
+    if given is None:
+        return [], []
+    labels = given.split(",") if isinstance(given, str) else list(map(str, given))
     letters = [name for label in labels if (name := bare(label).upper()) in list(BASES)]
     if letters and sorted(letters) != sorted(BASES):
         raise InputError(
@@ -108,10 +116,8 @@ def _split_labels(given: Sequence[str] | str | None) -> tuple[list[str], list[st
 
 
 def _stated_size(lattice: Lattice | str) -> tuple[int | None, tuple[int, ...]]:
-    if not isinstance(lattice, Lattice | str):
-        raise InputError(f"A lattice is a name such as 'chain' or 'grid:5x5', not {lattice!r}.")
     with suppress(InputError):
-        stated = Lattice.parse(lattice) if isinstance(lattice, str) else lattice
+        stated = lattice if isinstance(lattice, Lattice) else Lattice.parse(lattice)
         return stated.n_sites, stated.shape
     return None, ()
 
