@@ -61,6 +61,9 @@ def learning(spec: LearnSpec, shape: tuple[int, ...]) -> Stage:
         spin(f"fit spin {site}", steps.fit_name(site), arguments=(site,))
         for site in range(n_sites if spec.model.fits_each_spin else 0)
     ]
+    every_spin = tuple(task.output for task in spins)
+    judge = Task("judge net", steps.JUDGED, steps.judge_net, accelerated=gpu, needs=every_spin)
+    fits = shared + spins + [judge] * spec.model.searches
     collect = Task("collect model", steps.MODEL, steps.collect_model)
     survey = [Task("find symmetries", steps.SURVEY, steps.survey)] * spec.model.searches
     refits = [
@@ -69,7 +72,7 @@ def learning(spec: LearnSpec, shape: tuple[int, ...]) -> Stage:
     ]
     choose = Task("choose model", steps.COMBINED, steps.combine, (), gpu and spec.model.searches)
     chosen = [choose] if refits or survey else []
-    return Stage("learn", [shuffle, survey, shared + spins, chosen, refits, [collect]])
+    return Stage("learn", [shuffle, survey, fits, chosen, refits, [collect]])
 
 
 def sampling(spec: LearnSpec) -> Stage:

@@ -26,7 +26,7 @@ def scratch(stage: str) -> str:
 
 
 SURVEY, COMBINED = f"{scratch('learn')}/survey.zarr", f"{scratch('learn')}/combined.zarr"
-SHUFFLED = f"{scratch('learn')}/shuffled.zarr"
+SHUFFLED, JUDGED = f"{scratch('learn')}/shuffled.zarr", f"{scratch('learn')}/judged.zarr"
 
 
 def shard_name(index: int) -> str:
@@ -136,17 +136,29 @@ def _chosen(workspace: Workspace) -> Record:
     return choose([workspace.read(shared_name(name)) for name in workspace.spec.model.candidates])
 
 
+def _joined(workspace: Workspace, shots: Shots) -> Record:
+    spec = workspace.spec.model
+    sites = range(shots.n_sites if spec.fits_each_spin else 0)
+    spins = [workspace.read(fit_name(site)) for site in sites]
+    return families.family(spec).combine(shots, spec, _chosen(workspace), spins)
+
+
+def judge_net(workspace: Workspace, device: str = "cpu") -> Record:
+    from ebm_tasks import auto
+
+    seed, shots = workspace.spec.seed, _shots(workspace)
+    return auto.judged(shots, seed, device, workspace.read(SURVEY), _joined(workspace, shots))
+
+
 def combine(workspace: Workspace, device: str = "cpu") -> Record:
     spec, shots = workspace.spec, _shots(workspace)
-    sites = range(shots.n_sites if spec.model.fits_each_spin else 0)
-    spins = [workspace.read(fit_name(site)) for site in sites]
-    model = families.family(spec.model).combine(shots, spec.model, _chosen(workspace), spins)
     if not spec.model.searches:
-        return families.described(model, spec.model)
+        return families.described(_joined(workspace, shots), spec.model)
     from ebm_tasks import auto
 
     rivals = {name: workspace.read(shared_name(name)) for name in spec.model.rivals}
-    return auto.choose(shots, spec.seed, device, workspace.read(SURVEY), rivals, model)
+    survey, net = workspace.read(SURVEY), workspace.read(JUDGED)
+    return auto.choose(shots, spec.seed, device, survey, rivals, net)
 
 
 def refit(workspace: Workspace, index: int, device: str = "cpu") -> Record:

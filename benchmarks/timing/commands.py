@@ -13,7 +13,7 @@ from timing.recipe import keras_seconds, warm_up
 SIZES = [(5, 10**k) for k in (3, 5, 7)] + [(50, 10**k) for k in range(3, 8)]
 SIZES += [(200, 10**k) for k in (3, 5)]
 STAGES = {
-    "Fits": ("shared fit", "fit spin", "choose model", "collect model"),
+    "Fits": ("shuffle", "shared fit", "fit spin", "judge", "choose model", "collect model"),
     "Refits": ("refit",),
     "Chains": ("chain", "collect draws"),
     "All pairs": ("find symmetries", "estimate observables"),

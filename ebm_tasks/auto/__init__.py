@@ -16,9 +16,15 @@ from ebm_tasks.sampling import chains
 from ebm_tasks.shots import Shots
 from ebm_tasks.specs.models import SamplingSpec
 
-__all__ = ["choose", "fit_candidate"]
+__all__ = ["choose", "fit_candidate", "judged"]
 
 _PILOT_DRAWS_A_SHOT = 2
+
+
+def judged(shots: Shots, seed: int, device: str, survey: Record, net: Record) -> Record:
+    """The better `bloch` candidate with its spins refined, made ready for `choose`."""
+    is_exact = shots.probabilities is not None
+    return net if is_exact else Contest(shots, seed, device, survey).judged(net)
 
 
 def choose(
@@ -29,10 +35,7 @@ def choose(
     fits: Mapping[str, Record],
     net: Record,
 ) -> Record:
-    """The best model that the check does not refute, if need be after growing the best one.
-
-    `net` is the better `bloch` candidate, with its spins refined.
-    """
+    """The best model that the check does not refute, if need be after growing the best one."""
     if shots.probabilities is not None:
         return families.described(net, NET)
     contest = Contest(shots, seed, device, survey)

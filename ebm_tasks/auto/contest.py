@@ -28,8 +28,11 @@ class Contest:
         self.losses: dict[str, np.ndarray] = {}
         self._finish: dict[str, Callable[[], Record]] = {}
 
-    def enter_net(self, name: str, refined: Record) -> None:
-        """Links learn disorder with less noise than the spins' own nets do, so those must gain."""
+    def judged(self, refined: Record) -> Record:
+        """The net with its held-out losses.
+
+        Links learn disorder with less noise than the spins' own nets do, so those must gain.
+        """
         rows, held_out = selection.split(self.shots, self.seed)
         has_moved = refined.attrs["learning"]["refined_spins"]
         nets = [bloch.unrefined(refined), refined] if has_moved else [refined]
@@ -37,8 +40,11 @@ class Contest:
             bloch.losses(self.shots, self.device, self._linked(net, rows), held_out) for net in nets
         ]
         kept = int(selection.clearly_positive(losses[0] - losses[-1], _TIE))
-        self.losses[name] = losses[kept]
-        self._finish[name] = lambda: self._linked(nets[kept], Rows.all(self.shots))
+        return nets[kept].add("held_out_losses", "held_out_shot", losses[kept])
+
+    def enter_net(self, name: str, judged: Record) -> None:
+        net, self.losses[name] = judged.without("held_out_losses"), judged["held_out_losses"]
+        self._finish[name] = lambda: self._linked(net, Rows.all(self.shots))
 
     def _linked(self, net: Record, rows: Rows) -> Record:
         found = links.fit(self.shots, self.seed, self.device, net | self.survey, rows)
@@ -77,7 +83,8 @@ class Contest:
             self.enter_mps("grown mps", mps.search(*given, invariance, 2, start=fits["mps"]))
         else:
             shared = bloch.fit_shared(self.shots, NET, self.seed, self.device, "grown")
-            self.enter_net("grown bloch", whole_fit(self.shots, NET, self.seed, shared))
+            grown = whole_fit(self.shots, NET, self.seed, shared)
+            self.enter_net("grown bloch", self.judged(grown))
 
     def finished(self, name: str) -> Record:
         return self._finish[name]() | Orbits.from_record(self.survey).to_record()
