@@ -128,7 +128,9 @@ def _log_strip(top: Row, row: Row, bottom: Row) -> Tensor:
 
 def _wired(lattice: Lattice) -> tuple[list[Legs], list[list[Cell]]]:
     """Each site's legs and its cell, with a wire's stretches numbered after the lattice's bonds."""
-    order, legs, fresh = sweep_order(lattice), site_legs(lattice), count(len(lattice.edges))
+    order = sweep_order(lattice)
+    legs = site_legs(lattice)
+    fresh = count(len(lattice.edges))
     cells = [Cell(site, [], [[], [], [], []]) for site in range(lattice.n_sites)]
     for axis, lines in enumerate((order, order.T)):
         for line in lines:

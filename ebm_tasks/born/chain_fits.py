@@ -86,11 +86,9 @@ def searched(
 
 def settled(trainer: Trainer, fit: Fit, rows: Rows, moves: Moves) -> Chain:
     """Some epochs from near the minimum; of very many shots, one or a part of one."""
-    count, pace, chain = (
-        trainer.count(rows),
-        1 / fit.shape.seconds_a_shot(trainer.scorer),
-        fit.chain,
-    )
+    count = trainer.count(rows)
+    pace = 1 / fit.shape.seconds_a_shot(trainer.scorer)
+    chain = fit.chain
     polisher = Polisher(trainer, rows) if fit.polished else None
     if polisher and (passes := polisher.passes(fit.shape, _TO_POLISH)):
         chain = polisher.polished(chain, fit.shape.tied, passes)

@@ -31,13 +31,6 @@ def check(spec: NetworkSpec, povm: POVM) -> None:
         raise InputError("This family takes no symmetries. Leave model.symmetries out.")
 
 
-def available(device: str) -> str:
-    try:
-        return str(torch.empty(0, device=device).device)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"The device {device!r} is not available: {error}") from error
-
-
 class NetworkMachine(ABC):
     """A `Machine`. Weights are (..., site, outcome), and multiply a configuration's chance."""
 

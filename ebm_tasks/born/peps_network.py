@@ -8,8 +8,9 @@ from torch import Tensor
 from ebm_tasks.born.boundary import Boundary
 from ebm_tasks.born.contraction import contraction
 from ebm_tasks.born.exact import Exact
-from ebm_tasks.born.network import AT_A_TIME, available
+from ebm_tasks.born.network import AT_A_TIME
 from ebm_tasks.born.pieces import Piece, codes, open_counts, site_legs, sweep_order, tabulated
+from ebm_tasks.kernels.devices import available
 from ebm_tasks.lattice import Lattice
 
 LISTED_SITES = 20
@@ -26,7 +27,7 @@ class Peps:
 
     def __init__(self, lattice: Lattice, bond: int, boundary: int | None, device: str) -> None:
         self.lattice, self.bond, self.boundary = lattice, bond, boundary
-        self.legs, self.device = site_legs(lattice), available(device)
+        self.legs, self.device = site_legs(lattice), str(available(device))
         self.lengths = [2 * bond ** len(legs) for legs in self.legs]
 
     @staticmethod

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ebm_tasks.born.network import AT_A_TIME, available
+from ebm_tasks.born.network import AT_A_TIME
 from ebm_tasks.born.pieces import codes
+from ebm_tasks.kernels.devices import available
 from ebm_tasks.lattice import Lattice
 
 _LEAF_SITES = 4
@@ -53,7 +54,7 @@ class Tree:
     def __init__(self, lattice: Lattice, bond: int, device: str, is_positive: bool = False) -> None:
         self.is_positive = is_positive
         sites = np.arange(lattice.n_sites).reshape(lattice.shape or -1)
-        self.root, self.device = Node.of(sites, lattice.n_sites, bond), available(device)
+        self.root, self.device = Node.of(sites, lattice.n_sites, bond), str(available(device))
         self.nodes = list(self.root.upwards())
         self.lengths = [math.prod(node.shape) for node in self.nodes]
         wide = [math.prod(node.shape[1:]) for node in self.nodes if len(node.sites) > 8]

@@ -96,10 +96,8 @@ class Draws:
 
     def _as_shots(self, chain: np.ndarray) -> Shots:
         sweeps, n_sites, walkers = chain.shape
-        outcomes, groups = (
-            chain.swapaxes(1, 2).reshape(-1, n_sites),
-            np.tile(np.arange(walkers), sweeps),
-        )
+        outcomes = chain.swapaxes(1, 2).reshape(-1, n_sites)
+        groups = np.tile(np.arange(walkers), sweeps)
         return Shots(outcomes, self.povm, self.fitted.shots.lattice, groups=groups)
 
     def _from_groups(self, means: np.ndarray) -> Own:

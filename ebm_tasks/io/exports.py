@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from ebm_tasks import paging
 from ebm_tasks.errors import InputError, StoreError
 from ebm_tasks.io.zarr_store import write_record
 from ebm_tasks.povm import POVM
@@ -49,7 +50,10 @@ def write_shots(path: Path, shots: Shots) -> None:
 
 
 def _npy(file: IO[bytes], shots: Shots) -> None:
-    np.save(file, shots.outcomes)
+    np.lib.format.write_array_header_1_0(
+        file, np.lib.format.header_data_from_array_1_0(shots.outcomes)
+    )
+    file.writelines(paging.contents(shots.outcomes))
 
 
 def _npz(file: IO[bytes], shots: Shots) -> None:
@@ -63,7 +67,7 @@ def _npz(file: IO[bytes], shots: Shots) -> None:
 def _csv(file: IO[bytes], shots: Shots) -> None:
     file.write(",".join(f"q{site}" for site in range(shots.n_sites)).encode() + b"\n")
     cells = np.array([f"{label}," for label in shots.povm.labels], dtype="S")
-    for block in np.array_split(shots.outcomes, shots.outcomes.size // 2**22 + 1):
-        text = cells[block].view(np.uint8)
+    for rows in paging.blocks(shots.outcomes):
+        text = cells[shots.outcomes[rows]].view(np.uint8)
         text[:, -1] = ord("\n")
         file.write(text.tobytes())

@@ -19,10 +19,8 @@ def set_row(_: Any, out: Any, a: Any, b: Any, row: Any, terms: Any) -> Any:
     """out[row] = the sum of sign * a[i] * b[j] over a tuple of (sign, i, j)."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        m, vector = (
-            Emitter(context, builder, signature, arguments),
-            ir.VectorType(ir.FloatType(), BLOCK),
-        )
+        m = Emitter(context, builder, signature, arguments)
+        vector = ir.VectorType(ir.FloatType(), BLOCK)
         zero, total = arguments[3].type(0), vector([-0.0] * BLOCK)
         for k in range(len(terms)):
             sign, i, j = (builder.extract_value(arguments[4], (k, part)) for part in range(3))
@@ -39,10 +37,8 @@ def add_to_row(_: Any, out: Any, a: Any, b: Any, row: Any, i: Any, j: Any) -> An
     """out[row] += a[i] * b[j]"""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        m, vector = (
-            Emitter(context, builder, signature, arguments),
-            ir.VectorType(ir.FloatType(), BLOCK),
-        )
+        m = Emitter(context, builder, signature, arguments)
+        vector = ir.VectorType(ir.FloatType(), BLOCK)
         zero = arguments[3].type(0)
         total, left, right = (m.load(vector, k, arguments[3 + k], zero) for k in range(3))
         m.store(m.times_plus(left, right, total), 0, arguments[3], zero)
@@ -55,10 +51,8 @@ def take_sum(_: Any, numbers: Any, start: Any) -> Any:
     """The sum of LANES numbers, which are cleared."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        m, vector = (
-            Emitter(context, builder, signature, arguments),
-            ir.VectorType(ir.FloatType(), LANES),
-        )
+        m = Emitter(context, builder, signature, arguments)
+        vector = ir.VectorType(ir.FloatType(), LANES)
         total, index = m.load(vector, 0, arguments[1]), ir.IntType(32)
         m.store(vector(None), 0, arguments[1])
         while (half := total.type.count // 2) > 0:

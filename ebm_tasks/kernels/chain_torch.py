@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from ebm_tasks.errors import InputError
 from ebm_tasks.kernels.chain_likelihood import TINY
+from ebm_tasks.kernels.devices import available
 
 
 def likelihood(
@@ -19,10 +19,7 @@ def likelihood(
     device: str,
 ) -> np.ndarray:
     """Tied sites each keep their own gradient, whose sum is the same."""
-    try:
-        chain = torch.tensor(tensors, device=device, requires_grad=bool(len(gradient)))
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f"The device {device!r} is not available: {error}") from error
+    chain = torch.tensor(tensors, device=available(device), requires_grad=bool(len(gradient)))
     seen = torch.tensor(effects, device=device, requires_grad=bool(len(pulls)))
     numbers, bond = seen.transpose(2, 3).flatten(1, 2), tensors.shape[1]
     if amplitudes:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ebm_tasks.errors import InputError
+from ebm_tasks.kernels.devices import available
 from ebm_tasks.kernels.net import LEAST_PROBABILITY, SOFTENING, Net, layers
 
 _EVALUATION_CELLS = 2**19
@@ -16,10 +16,7 @@ _EVALUATION_CELLS = 2**19
 
 class TorchEngine:
     def __init__(self, net: Net, device: str) -> None:
-        try:
-            self.device = torch.empty(0, device=device).device
-        except (AssertionError, RuntimeError) as error:
-            raise InputError(f"The device {device!r} is not available: {error}") from error
+        self.device = available(device)
         self.net = net
         self.embedding, self.far, self.marks, self.born, self.links = map(
             self.put, (net.embedding, net.far, net.marks, net.born, net.links)

@@ -94,10 +94,8 @@ def run_chain(
             moments.add(state, None)
         return _chain(outcomes, moments.means(), None)
 
-    walkers, outcomes = (
-        Walkers(model, shots, spec, rng),
-        np.empty((sweeps, n, spec.walkers), np.uint8),
-    )
+    walkers = Walkers(model, shots, spec, rng)
+    outcomes = np.empty((sweeps, n, spec.walkers), np.uint8)
     may_go_on = not spec.sweeps and math.isfinite(shots.n_measured) and walkers.has_forgotten
     rounds = min(_MOST_ROUNDS, _MOST_UPDATES // (spec.chains * outcomes.size)) if may_go_on else 1
     for _ in range(max(rounds, 1)):

@@ -23,10 +23,8 @@ class Moments:
         self.duals = (
             shots.povm.site_duals(n)[..., 1 + axes].swapaxes(1, 2).astype(np.float32, order="C")
         )
-        self.table, self.seen = (
-            PairTable(n, axes.tolist()),
-            np.append(3 * np.arange(n)[:, None] + axes, 3 * n),
-        )
+        self.table = PairTable(n, axes.tolist())
+        self.seen = np.append(3 * np.arange(n)[:, None] + axes, 3 * n)
         self.drawn, self.expected = np.ones((2, len(self.seen), walkers), np.float32)
         self.sums = np.zeros((GROUPS, len(self.seen), len(self.seen)))
 
