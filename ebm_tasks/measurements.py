@@ -43,6 +43,8 @@ class Measurements:
         frames: np.ndarray | None = None,
     ) -> None:
         self.povm = POVM.named(povm) if isinstance(povm, str) else povm
+        if not isinstance(self.povm, POVM):
+            raise InputError("povm is a name or a POVM. For an array, pass POVM(effects).")
         if not self.povm.visible_axes:
             raise InputError(
                 "This POVM determines none of X, Y and Z, so nothing can be estimated."
@@ -53,7 +55,9 @@ class Measurements:
         self.axes, self.frames = axes, frames
         self.povm.confusion(self.n_sites)  # refuses the errors of another number of sites
         self._settings = settings if isinstance(settings, Design) else check_choice(settings)
-        self.lattice = Lattice.parse(lattice, self.n_sites) if isinstance(lattice, str) else lattice
+        self.lattice = (
+            lattice if isinstance(lattice, Lattice) else Lattice.parse(lattice, self.n_sites)
+        )
         if self.lattice.n_sites != self.n_sites:
             raise InputError(f"The lattice {lattice} does not fit shots of {self.n_sites} sites.")
         self._origin = origin

@@ -78,7 +78,7 @@ def collect_shots(workspace: Workspace) -> Record:
     spec, state_spec = _simulated(workspace)
     povm, state = _povm(spec), states.from_record(workspace.read(STATE))
     lattice = states.check(state_spec, povm)
-    origin = f"Simulated: a {state_spec.kind} state, by {state.diagnostics['method']}."
+    origin = f"Simulated: the {state_spec.kind} state, by the method {state.diagnostics['method']}."
     if math.isinf(spec.measure.shots):
         distribution = povm.misread_distribution(state.probabilities(povm))
         return Shots.exact(distribution, povm, lattice, origin).to_record()

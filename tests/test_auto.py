@@ -11,6 +11,7 @@ import ebm_tasks as et
 from ebm_tasks import seeds, steps
 from ebm_tasks.energies import links
 from ebm_tasks.io.workspaces import Memory
+from ebm_tasks.learning.rows import Rows
 from ebm_tasks.learning.selection import half
 from ebm_tasks.pauli import MATRICES, PairTable, name_of
 from ebm_tasks.pooling.orbits import Orbits
@@ -95,7 +96,7 @@ def test_links_learn_the_disorder_of_a_plane():
     assert not shared.diagnostics["check"]["passed"]
 
     record = shared._workspace.read(steps.MODEL).without("refit_weights")
-    record |= links.fit(shots, 0, "cpu", record, np.arange(len(shots)))
+    record |= links.fit(shots, 0, "cpu", record, Rows.all(shots))
     linked = et.Model(Memory(shared.spec, {steps.MODEL: record}))
     before, after = scored(shared, rho), scored(linked, rho)
     assert rms(after.model - after.exact) < 0.1 * rms(before.model - before.exact)

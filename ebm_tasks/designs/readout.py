@@ -86,8 +86,10 @@ class Readout:
     def matrices(self, n_sites: int, n_outcomes: int) -> np.ndarray:
         """(site, reported, true) over all of a POVM's outcomes."""
         if len(self.confusion) not in (1, n_sites):
+            is_pair = len(self.confusion) == 2 < self.confusion.shape[1]
             raise InputError(
                 f"The readout errors are of {len(self.confusion)} sites, the shots of {n_sites}."
+                + " A pair of rates, for 0 and for 1, needs a POVM of bits." * is_pair
             )
         full = np.kron(np.eye(n_outcomes // self.confusion.shape[1]), self.confusion)
         return np.broadcast_to(full, (n_sites, n_outcomes, n_outcomes))

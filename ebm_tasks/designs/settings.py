@@ -8,7 +8,7 @@ from scipy.special import chdtrc, pdtrc
 from ebm_tasks.designs.balance import FALSE_ALARMS, basis_rates, is_balanced, shape_sums
 from ebm_tasks.designs.design import Design
 from ebm_tasks.designs.rows import axis_keys, numbered_rows, row_keys
-from ebm_tasks.paging import blocks
+from ebm_tasks.paging import blocks, taken
 
 _FEWEST_RANDOM = 30
 _MOST_UNEQUAL = 4
@@ -24,7 +24,8 @@ def of_bases(outcomes: np.ndarray, choice: str) -> Design:
     if (draws := _draws(labels, choice, 3.0**-n_sites)) is None:
         is_even = len(examples) == 3**n_sites and not np.ptp(np.bincount(labels))
         return _chosen(choice, labels, is_even)
-    return _repeated(choice, labels, is_balanced(shape_sums(outcomes[examples], draws), n_sites))
+    sums = shape_sums(taken(outcomes, examples), draws)
+    return _repeated(choice, labels, is_balanced(sums, n_sites))
 
 
 def _independent(outcomes: np.ndarray, is_known: bool) -> Design | None:

@@ -68,7 +68,7 @@ def warnings(summary: Mapping[str, Any]) -> list[str]:
         found.append(NOT_CONVERGED)
     if summary["sampling"].get("mixed") is False:
         found.append(f"The Gibbs chains did not mix (R-hat {shown(summary['sampling']['r_hat'])}).")
-    if count := check.get("from_direct"):
+    if found and (count := check.get("from_direct")):
         rows = _counted(count, "observable")
         found.append(f"For {rows}, value rests mainly on the direct estimate.")
     if (drift := summary.get("drift")) and drift["detected"]:

@@ -196,5 +196,6 @@ def _fold_in(codes: np.ndarray, bases: Iterator[np.ndarray], sets: np.ndarray | 
         done += len(block)
         if done <= len(codes):
             fold(codes[done - len(block) : done], block)
+            paging.release(codes)
     if done != len(codes):
         raise _mismatch(done, len(codes), sets)
