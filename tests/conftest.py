@@ -7,8 +7,19 @@ from hypothesis import settings
 pytest_plugins = ["harness"]
 collect_ignore = ["hooks"]
 os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+if "PYTEST_XDIST_WORKER" in os.environ:  # The other core is the other worker's.
+    os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The files that run real commands go first, and to one worker, so they share their servers."""
+    real = {item.path for item in items if {"lasting_server", "undisturbed"} & {*item.fixturenames}}
+    items.sort(key=lambda item: item.path not in real)
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("commands" if item.path in real else item.path.stem))
 
 
 @pytest.fixture(scope="session")
