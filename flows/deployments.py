@@ -8,7 +8,7 @@ from ebm_tasks.errors import InputError, TomographyError
 from ebm_tasks.inputs import Inputs
 from ebm_tasks.io import spec_files
 from ebm_tasks.sweeps import Plan
-from flows import launch, presets
+from flows import launch, specs
 
 
 @prefect.flow(name="ebm-tomo run", persist_result=False)
@@ -23,7 +23,7 @@ def run(
         settings: Changes to the spec, such as "state.g=1.5".
         cluster: A cluster file or a scheduler's address. Left out: this machine's cores.
     """
-    inputs = Inputs.read(spec_files.build(_values(spec, settings)))
+    inputs = Inputs.read(spec_files.build(specs.values(spec, settings)))
     inputs.check_learnable()
     launch.run(inputs, _folder(out), cluster or None)
 
@@ -45,14 +45,9 @@ def sweep(
         settings: Changes to the spec, such as "measure.shots=10000".
         cluster: A cluster file or a scheduler's address. Left out: this machine's cores.
     """
-    plan = Plan.of(_values(spec, settings), over)
+    plan = Plan.of(specs.values(spec, settings), over)
     if failed := launch.sweep(plan, _folder(out), cluster or None):
         raise TomographyError("; ".join(f"{name}: {reason}" for name, reason in failed.items()))
-
-
-def _values(spec: str, settings: list[str] | None) -> spec_files.Values:
-    values = spec_files.read_values(presets.find(spec))
-    return spec_files.changed(values, spec_files.parse_settings(settings or ()))
 
 
 def _folder(out: str) -> Path:

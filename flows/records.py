@@ -56,7 +56,7 @@ class Records:
     def receive(self, kind: str, text: str) -> None:
         """Take an event or a log entry from a worker."""
         record = json.loads(text)
-        run_id = record.get("task_run_id") or record["resource"]["prefect.resource.id"][-36:]
+        run_id = record.get("task_run_id") or _task_run_id(record)
         with self._lock:
             if not (expected := self._expected.get(run_id)):
                 return
@@ -127,7 +127,7 @@ class Records:
 
     def _await_storage(self, event: Json) -> bool:
         """The server takes events at once, and stores them a little later, in order."""
-        run_id = event["resource"]["prefect.resource.id"][-36:]
+        run_id = uuid.UUID(_task_run_id(event))
         deadline = time.monotonic() + 30
         with suppress(httpx.HTTPError):
             while time.monotonic() < deadline:
@@ -148,6 +148,10 @@ def _unless_refused(call: Callable[[], object]) -> None:
         if isinstance(error, httpx.HTTPError) and not refused:
             raise
         _log.warning("The Prefect server refused a record: %r", error)
+
+
+def _task_run_id(event: Json) -> str:
+    return event["resource"]["prefect.resource.id"].removeprefix("prefect.task-run.")
 
 
 def _placed(event: Json, expected: _Expected) -> Json:

@@ -1,6 +1,5 @@
 """What the flows of one command share: the cluster, the Prefect API and the caller's display."""
 
-import os
 import threading
 import time
 import uuid
@@ -9,17 +8,17 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import httpx
 import prefect
-from prefect import settings
 from prefect.client.orchestration import SyncPrefectClient
-from prefect.context import FlowRunContext, SyncClientContext
+from prefect.context import FlowRunContext
 from prefect.logging.handlers import set_api_log_sink
 from prefect.states import Cancelled, Completed, Failed, State
 
 from ebm_tasks.errors import TomographyError
+from flows.connection import connected
 from flows.dispatch import Dispatcher
 from flows.logs import logging_to
 from flows.processes import python
@@ -141,9 +140,7 @@ def opened(services: Services, watch: Watch) -> Iterator[Session]:
     with ExitStack() as stack:
         # Once more, because importing Prefect has replaced the handlers.
         stack.enter_context(logging_to(services.logs))
-        stack.enter_context(_settings(services))
-        client = stack.enter_context(SyncClientContext()).client
-        _greet(client, services)
+        client = stack.enter_context(connected(services))
         records = Records(client)
         set_api_log_sink(records.log)
         stack.callback(set_api_log_sink, None)
@@ -151,41 +148,3 @@ def opened(services: Services, watch: Watch) -> Iterator[Session]:
         stack.callback(session.close)
         stack.callback(_SESSION.reset, _SESSION.set(session))
         yield session
-
-
-def _settings(services: Services) -> Any:
-    server = services.server
-    values: dict[Any, Any] = {
-        settings.PREFECT_API_URL: server.api_url,
-        settings.PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED: False,
-        # Heartbeats would open a connection of their own, which can hold up the exit.
-        settings.PREFECT_FLOWS_HEARTBEAT_FREQUENCY: None,
-        # Prefect pickles a failed flow's exception, by default into the home folder for good.
-        settings.PREFECT_LOCAL_STORAGE_PATH: services.keeper.private_folder(),
-    }
-    if isinstance(server, PrivateServer):
-        values[settings.PREFECT_API_AUTH_STRING] = server.password_file.read_text()
-        values[settings.PREFECT_CLIENT_CSRF_SUPPORT_ENABLED] = False
-        # Clusters often set a web proxy, which must not be sent the password.
-        bypass = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-        os.environ["no_proxy"] = ",".join(filter(None, [bypass, "127.0.0.1"]))
-    return settings.temporary_settings(values, {settings.PREFECT_CLIENT_MAX_RETRIES: 3})
-
-
-def _greet(client: SyncPrefectClient, services: Services) -> None:
-    server = services.server
-    if isinstance(server, PrivateServer):
-        server.wait_until_ready()
-        return services.say(f"Prefect UI: {server.address} (password in {server.password_file})")
-    try:
-        client.hello()
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
-        status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
-        if status in (401, 403):
-            cause = "wants a password. Set PREFECT_API_AUTH_STRING"
-        elif status:
-            cause = f"answers with status {status}. The address usually ends in /api"
-        else:
-            cause = f"does not answer ({error}). Start it, or unset PREFECT_API_URL"
-        raise TomographyError(f"The Prefect server at {server.api_url} {cause}.") from error
-    services.say(f"Prefect UI: {server.address}")

@@ -27,8 +27,8 @@ def tomography(
         pipeline.complete(folder, on_cluster(folder, stages, watch, rank or 0), until)
         if until == "report":
             artifacts.publish_table(out / "observables.csv", rows=200 if rank is None else 30)
-        if until == "report" and rank is None:  # A sweep has plots of its own.
-            artifacts.publish_plots(out / "report.html")
+            if rank is None:  # A sweep has plots of its own.
+                artifacts.publish_plots(out / "report.html")
 
 
 def run(

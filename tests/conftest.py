@@ -19,7 +19,9 @@ def pytest_collection_modifyitems(items):
     real = {item.path for item in items if {"lasting_server", "undisturbed"} & {*item.fixturenames}}
     items.sort(key=lambda item: item.path not in real)
     for item in items:
-        item.add_marker(pytest.mark.xdist_group("commands" if item.path in real else item.path.stem))
+        item.add_marker(
+            pytest.mark.xdist_group("commands" if item.path in real else item.path.stem)
+        )
 
 
 @pytest.fixture(scope="session")

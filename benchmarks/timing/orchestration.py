@@ -61,7 +61,8 @@ def tasks(scratch: Path, count: int = 3000) -> Table:
     from ebm_tasks.tasks import Stage, Task
     from flows import session, tomography
     from flows.clusters.spec import LocalSpec
-    from flows.services import LOGS, services
+    from flows.logs import LOGS
+    from flows.services import services
     from flows.watching import ignore
 
     def cpu_seconds() -> dict[str, float]:

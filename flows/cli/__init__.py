@@ -5,7 +5,7 @@ import sys
 import typer
 
 from ebm_tasks.errors import TomographyError
-from flows.cli import looking, probing, running
+from flows.cli import looking, probing, running, using
 
 app = typer.Typer(
     help="Quantum state tomography with energy-based models. Try: ebm-tomo run quick",
@@ -18,9 +18,9 @@ for command in (running.run, running.learn, running.sweep, running.simulate, pro
     app.command(rich_help_panel="Compute")(command)
 # An observable may begin with a minus sign.
 app.command(rich_help_panel="Use a model", context_settings={"ignore_unknown_options": True})(
-    looking.estimate
+    using.estimate
 )
-app.command(rich_help_panel="Use a model")(looking.sample)
+app.command(rich_help_panel="Use a model")(using.sample)
 for viewer in (looking.presets, looking.status, looking.ui):
     app.command(rich_help_panel="Look")(viewer)
 

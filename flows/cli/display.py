@@ -37,13 +37,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
     for row in rows:
         grid.add_row(*row)
     # A log has no right margin.
-    (console if console.is_terminal else Console(width=999, markup=False, emoji=False)).print(grid)
+    target = console if console.is_terminal else Console(width=999, markup=False, emoji=False)
+    target.print(grid)
 
 
 def as_json(rows: Iterable[Mapping[str, Any]]) -> None:
     def strict(value: Any) -> Any:
-        finite = not isinstance(value, float) or math.isfinite(value)
-        return value if finite else None if math.isnan(value) else str(value)
+        if not isinstance(value, float) or math.isfinite(value):
+            return value
+        return None if math.isnan(value) else str(value)
 
     print(json.dumps([{key: strict(v) for key, v in row.items()} for row in rows], indent=2))
 
@@ -105,7 +107,8 @@ def sweep_results(sweep: "SweepFolder") -> None:
     table([*names, "status", "check", *tracked], lines, len(names) + 2)
     statuses = [row["status"] for row in rows]
     counts = ", ".join(f"{statuses.count(status)} {status}" for status in sorted(set(statuses)))
-    say(f"Points: {counts}." + f" The first {_MOST_ROWS} are shown." * (len(rows) > _MOST_ROWS))
+    cut = f" The first {_MOST_ROWS} are shown." if len(rows) > _MOST_ROWS else ""
+    say(f"Points: {counts}.{cut}")
     for name, message in list(sweep.failures().items())[:_MOST_ROWS]:
         say(f"{name} failed: {message}", "red")
     if (sweep.path / "sweep.csv").exists():
@@ -115,15 +118,16 @@ def sweep_results(sweep: "SweepFolder") -> None:
 
 def saved(shots: "Shots", path: Path) -> None:
     povm = shots.povm
-    command = ["ebm-tomo", "learn", short(path), "--povm"]
-    command += [short(path) if povm.name == "custom" else povm.name]
-    command += ["--lattice", str(shots.lattice)] * (shots.lattice.kind != "edges")
-    command += ["--labels", ",".join(povm.labels)] * (
-        povm.name == "pauli" and path.suffix == ".npy"
-    )
-    if shots.groups is not None and path.suffix.lower() in (".csv", ".npy"):
+    command = ["ebm-tomo", "learn", short(path)]
+    command += ["--povm", short(path) if povm.name == "custom" else povm.name]
+    if shots.lattice.kind != "edges":
+        command += ["--lattice", str(shots.lattice)]
+    if povm.name == "pauli" and path.suffix == ".npy":
+        command += ["--labels", ",".join(povm.labels)]
+    only_outcomes = path.suffix.lower() in (".csv", ".npy")
+    if only_outcomes and shots.groups is not None:
         say("One walker's draws are correlated; only .npz and .zarr files record which they are.")
-    if povm.readout and path.suffix.lower() in (".csv", ".npy"):
+    if only_outcomes and povm.readout:
         say("These shots hold readout errors. Give --readout again, or write .npz or .zarr.")
     say(f"Wrote {shots.n_measured:,} shots of {shots.n_sites} sites. To learn from them:")
     say(f"  {shlex.join(command)}")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from ebm_tasks.errors import InputError
-from flows import presets
 from flows.cli import display, options
 
 if TYPE_CHECKING:
@@ -17,11 +16,8 @@ if TYPE_CHECKING:
 
 def probe(
     spec: options.SpecName,
-    over: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=VALUES", help="As in state.beta=1,2,inf or state.g=0.5:2:0.25."),
-    ] = None,
-    settings: options.Settings = None,
+    over: options.Over = None,
+    changes: options.Changes = None,
     sites: Annotated[
         int | None, Option(help="The most sites of the copy. Left out: 6, or 9 in two dimensions.")
     ] = None,
@@ -32,13 +28,12 @@ def probe(
 ) -> None:
     """Learn a small copy of a spec's state exactly, and recommend a family for the state."""
     from ebm_tasks import probing
-    from ebm_tasks.io import spec_files
     from ebm_tasks.sweeps import Plan, Point
+    from flows import specs
 
     if out and (out.suffix.lower() != ".png" or out.exists() or not out.parent.is_dir()):
         raise InputError(f"--out takes a new .png file in a folder that exists, not {out}.")
-    values = spec_files.read_values(presets.find(spec))
-    values = spec_files.changed(values, spec_files.parse_settings(settings or ()))
+    values = specs.values(spec, changes)
     is_swept = over or values.get("over")
     plan = Plan.of(values, over or ()) if is_swept else Plan(values, (Point({}, {}),))
     found = []
@@ -67,7 +62,8 @@ def _show(found: "list[tuple[Point, Probe]]") -> None:
     names, orders = list(found[0][0].parameters), max((x.strengths for _, x in found), key=len)
     display.say("The strongest term of each order in the exact energy of a small copy:")
     lines = (
-        [*map(str, point.parameters.values()), result.copy + " *" * result.has_zeros]
+        [*map(str, point.parameters.values())]
+        + [f"{result.copy} *" if result.has_zeros else result.copy]
         + [f"{result.strengths[k]:.4f}" if k in result.strengths else "" for k in orders]
         + [f"{result.effective_temperature:.3g}"]
         for point, result in found
