@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 from typing import Any
 
 import httpx
@@ -11,6 +12,7 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import SyncClientContext
 
 from ebm_tasks.errors import TomographyError
+from flows.processes import quick_imports
 from flows.servers.private import PrivateServer
 from flows.services import Services
 
@@ -18,6 +20,9 @@ from flows.services import Services
 @contextmanager
 def connected(services: Services) -> Iterator[SyncPrefectClient]:
     """Point Prefect at the command's server, wait until that answers, and say where it is."""
+    with quick_imports():  # A flow's first call would do it, when the workers are waiting.
+        for module in ("fastapi.encoders", "prefect.flow_engine"):
+            import_module(module)
     with _settings(services), SyncClientContext() as context:
         _greet(context.client, services)
         yield context.client
