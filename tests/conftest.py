@@ -7,10 +7,13 @@ from hypothesis import settings
 pytest_plugins = ["harness"]
 collect_ignore = ["hooks"]
 os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
-if "PYTEST_XDIST_WORKER" in os.environ:  # The other core is the other worker's.
-    os.environ["OMP_NUM_THREADS"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_xdist_setupnodes():
+    """One thread a worker. BLAS threads that share a core spend most of their time spinning."""
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)

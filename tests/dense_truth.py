@@ -1,6 +1,6 @@
 """Quantum mechanics by Kronecker products, sharing no code with the product."""
 
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 
 import numpy as np
@@ -20,7 +20,7 @@ def operator(terms, n):
     for name, weight in terms.items():
         letters = {int(factor[1:]): factor[0] for factor in name.split()}
         factors = [sparse.csr_array(PAULIS[letters.get(site, "I")]) for site in range(n)]
-        total = total + weight * reduce(sparse.kron, factors)
+        total = total + weight * reduce(partial(sparse.kron, format="csr"), factors)
     return sparse.csr_array(total)
 
 

@@ -43,10 +43,11 @@ def require(condition, what):
 
 
 def until(condition, what="the condition"):
-    deadline = time.monotonic() + PATIENCE
+    started = time.monotonic()
     while not (found := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < PATIENCE, f"timed out waiting for {what}"
+        time.sleep(0.05 + waited / 50)  # Asking takes a core from what is waited for.
     return found
 
 
@@ -86,7 +87,8 @@ class Desk:
             folder.mkdir()
         (path / "flows" / "__init__.py").write_text("raise SystemExit('the wrong flows package')")
         (path / "tiny.toml").write_text(TINY)
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")} | {
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "OMP_"))}
+        self.env = inherited | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "PREFECT_HOME": str(path / "prefect"),
             "PYTHONPATH": f"{ROOT / 'tests' / 'hooks'}{os.pathsep}{ROOT}",
@@ -180,12 +182,17 @@ class Api:
     def __init__(self, url, password):
         self.url, self.password = url, password
         self.env = {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password}
+        self._client = httpx.Client(
+            base_url=url,
+            auth=tuple(password.split(":")),
+            timeout=60,
+            trust_env=False,
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
 
     def post(self, route, **body):
-        auth = tuple(self.password.split(":"))
-
         def unless_busy():
-            answer = httpx.post(self.url + route, json=body, auth=auth, timeout=60, trust_env=False)
+            answer = self._client.post(route, json=body)
             return answer.status_code != 503 and answer
 
         return until(unless_busy).raise_for_status().json()

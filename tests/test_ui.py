@@ -5,11 +5,12 @@ import re
 import shutil
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 from harness import PATIENCE, Api, free_port, require, same_numbers, until
+from playwright.sync_api import TimeoutError as PageTimeout
 from playwright.sync_api import expect, sync_playwright
 
 from ebm_tasks import steps
@@ -102,9 +103,18 @@ def test_a_deployment_is_launched_from_the_ui(desk, api, browser, undisturbed):
     assert deployments["sweep"]["parameter_openapi_schema"]["required"] == ["out", "over"]
     page = logged_in(browser, api)
     page.goto(f"/deployments/deployment/{deployments['run']['id']}/run")
-    page.get_by_role("textbox", name="out").fill(str(desk.out))
-    page.get_by_role("textbox", name="spec").fill(str(desk.path / "tiny.toml"))
-    page.get_by_role("button", name="Submit").click()
+
+    def submitted():
+        """On a busy machine the form can ignore what is entered while it loads."""
+        page.get_by_role("textbox", name="spec").fill(str(desk.path / "tiny.toml"))
+        page.get_by_role("textbox", name="out").fill(str(desk.out))
+        with suppress(PageTimeout):
+            with page.expect_request("**/create_flow_run", timeout=15_000):
+                page.get_by_role("button", name="Submit").click()
+            return True
+        return False
+
+    until(submitted, "the form to be sent")
     swept = {"out": str(desk.path / "sweep"), "over": ["seed=3"], "spec": f"{desk.path}/tiny.toml"}
     api.post(f"/deployments/{deployments['sweep']['id']}/create_flow_run", parameters=swept)
 
