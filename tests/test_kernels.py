@@ -15,6 +15,7 @@ from ebm_tasks.kernels import products, vector_math
 from ebm_tasks.kernels.engines import engine_for
 from ebm_tasks.kernels.exponentials import swish
 from ebm_tasks.kernels.lanes import BLOCK, LANES
+from ebm_tasks.kernels.transposing import take_rows
 
 DEVICES = ["cpu", "cpu:0", *["cuda"] * torch.cuda.is_available()]
 SEEDS = st.integers(0, 2**32)
@@ -57,6 +58,16 @@ def test_draw_inverts_the_cumulative_distribution(seed, outcomes, walkers, scale
     truth = softmax(energies.astype(float), axis=0)
     assert_allclose(probabilities, truth, atol=1e-6)
     assert (drawn == (uniforms >= truth.cumsum(axis=0)).sum(axis=0)).all()
+
+
+@given(SEEDS, st.integers(1, 70), st.integers(1, 200))
+def test_a_block_of_shots_is_taken_site_by_site(seed, n_sites, count):
+    rng = np.random.default_rng(seed)
+    outcomes, rows = rng.integers(256, size=(90, n_sites), dtype="u1"), rng.integers(90, size=count)
+    out = np.full((n_sites + 1, BLOCK), 7, np.uint8)
+    take_rows(outcomes, rows, out[:-1])
+    assert (out[:-1] == outcomes[rows.take(range(BLOCK), mode="clip")].T).all()
+    assert (out[-1] == 7).all()
 
 
 @given(SEEDS, st.integers(1, 40), st.integers(0, 40), st.integers(1, 3))

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ebm_tasks.kernels import chain_rows, chain_transfer
-from ebm_tasks.kernels.chain_rows import add_to_row, aligned, expand, fill, set_row
+from ebm_tasks.kernels.chain_rows import add_to_row, expand, set_row
 from ebm_tasks.kernels.lanes import BLOCK, LANES
 from ebm_tasks.kernels.products import add_outer_sums, look_up, multiply
-from ebm_tasks.kernels.vector_math import bare_kernel, exp, f32, kernel, log
+from ebm_tasks.kernels.transposing import take_rows
+from ebm_tasks.kernels.vector_math import aligned, bare_kernel, exp, f32, fill, kernel, log
 
 TINY = 1e-30
 _MOST_LOG_ODDS = 25  # keeps slopes from becoming subnormal numbers, which are slow
@@ -29,11 +30,10 @@ def gather(
     effects = aligned(n * blocks * 4 * BLOCK).reshape(n, blocks, 4, BLOCK)
     seen, labels = aligned(n * 4 * BLOCK).reshape(n, 4, BLOCK), np.empty((n, BLOCK), np.uint8)
     for block in range(blocks):
-        for w in range(BLOCK):
+        take_rows(outcomes, rows[block * BLOCK :], labels)
+        for w in range(BLOCK if len(table) > 1 else 0):
             shot = np.uintp(rows[min(block * BLOCK + w, len(rows) - 1)])
             for site in range(n):
-                labels[site, w] = outcomes[shot, site]
-            for site in range(n if len(table) > 1 else 0):
                 for p in range(4):
                     seen[site, p, w] = table[np.uintp(frames[shot]), site, labels[site, w], p]
         for site in range(n if len(table) == 1 else 0):
@@ -88,18 +88,18 @@ def likelihood(
         return logs
 
     # The last vector holds the amplitude or the probability alone.
-    upstream, picks = vectors[n], np.arange(terms * width)
+    upstream, columns = vectors[n], terms * width
     for block in range(blocks):
         _scale(upstream[block], factors[n, block])
-    sums = aligned(width * len(picks) * LANES).reshape(width, len(picks) * LANES)
-    slopes = np.zeros((width, len(picks)), f32)
+    sums = aligned(width * columns * LANES).reshape(width, columns * LANES)
+    slopes = np.zeros((width, columns), f32)
     fill(sums.ravel(), 0)
     for site in range(n - 1, -1, -1):
         for block in range(blocks):
             vector, c = vectors[site, block], effects[site, block]
             if len(gradient):
                 expand(vector, c, amplitudes, expanded)
-                add_outer_sums(upstream[block], expanded, sums, picks)
+                add_outer_sums(upstream[block], expanded, sums, None)
             multiply(matrices[which[site]].T, upstream[block], expanded, None, None)
             if len(pulls):
                 chain_rows.back_to_effect(expanded, vector, amplitudes, pulls[site, block])

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 
 from ebm_tasks.kernels.lanes import BLOCK, LANES, Emitter, intrinsic
-from ebm_tasks.kernels.vector_math import bare_kernel, f32, kernel
+from ebm_tasks.kernels.vector_math import bare_kernel
 
 
 @intrinsic
@@ -61,20 +61,6 @@ def take_sum(_: Any, numbers: Any, start: Any) -> Any:
         return builder.extract_element(total, index(0))
 
     return types.float32(numbers, types.intp), emit
-
-
-@kernel
-def aligned(size: int) -> np.ndarray:
-    """Uninitialised numbers that start on a cache line, so that no register straddles two."""
-    spare = np.empty(size + 16, f32)
-    return spare[(64 - np.intp(spare.ctypes.data) % 64) // 4 :][:size]
-
-
-@bare_kernel
-def fill(numbers: np.ndarray, value: float) -> None:
-    """numba's slice assignment takes seconds to compile."""
-    for k in range(len(numbers)):
-        numbers[k] = value
 
 
 @bare_kernel

@@ -35,10 +35,10 @@ class Emitter:
         return self.builder.bitcast(pointer, vector.as_pointer()) if vector else pointer
 
     def load(self, vector: Any, which: int, *indices: Any) -> Any:
-        return self.builder.load(self.at(which, *indices, vector=vector), align=4)
+        return self.builder.load(self.at(which, *indices, vector=vector), align=1)
 
     def store(self, value: Any, which: int, *indices: Any) -> None:
-        self.builder.store(value, self.at(which, *indices, vector=value.type), align=4)
+        self.builder.store(value, self.at(which, *indices, vector=value.type), align=1)
 
     def following(self, index: Any, count: int) -> list[Any]:
         return [self.builder.add(index, index.type(step)) for step in range(count)]

@@ -11,7 +11,16 @@ from ebm_tasks.kernels.exponentials import swish
 from ebm_tasks.kernels.lanes import BLOCK
 from ebm_tasks.kernels.net import LEAST_PROBABILITY, SOFTENING, Net
 from ebm_tasks.kernels.products import look_up, matrix_at, multiply
-from ebm_tasks.kernels.vector_math import bare_kernel, copy, draw_block, exp, f32, kernel, log
+from ebm_tasks.kernels.vector_math import (
+    aligned,
+    bare_kernel,
+    copy,
+    draw_block,
+    exp,
+    f32,
+    kernel,
+    log,
+)
 
 
 @bare_kernel
@@ -29,10 +38,17 @@ def workspace(net: Net) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
     layer can pick its near inputs from there without a copy.
     """
     n_sites, n_components, n_units = len(net.near), net.embedding.shape[1], net.widths.sum()
-    units = np.empty((n_units + 1 + n_sites * n_components, BLOCK), f32)
+    units = aligned((n_units + 1 + n_sites * n_components) * BLOCK).reshape(-1, BLOCK)
     units[n_units] = 0
     embedded = units[n_units + 1 :].reshape(n_sites, n_components, BLOCK)
     return np.zeros((n_sites, BLOCK), np.uint8), embedded, units, np.arange(n_units)
+
+
+@kernel
+def output_rows(net: Net, units: np.ndarray, picks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The last layer's `units`, and as many spare rows."""
+    count = net.widths[-1]
+    return units[len(picks) - count : len(picks)], aligned(count * BLOCK).reshape(count, BLOCK)
 
 
 @bare_kernel
@@ -88,15 +104,6 @@ def run_layers(
 
 
 @kernel
-def add_links(links: np.ndarray, embedded: np.ndarray, output: np.ndarray) -> None:
-    extra, flat = np.empty_like(output), embedded.reshape(-1, BLOCK)
-    multiply(links[:, :-1], flat, extra, links[:, -1], None)
-    for c in range(len(output)):
-        for w in range(output.shape[1]):
-            output[c, w] += extra[c, w]
-
-
-@kernel
 def squash(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """|v| and tanh|v| / |v| for each walker."""
     size = field.shape[1]
@@ -112,25 +119,24 @@ def squash(field: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def output_energies(net: Net, site: int, output: np.ndarray) -> np.ndarray:
-    if not len(net.born):
-        return output
+def born_energies(born: np.ndarray, output: np.ndarray) -> np.ndarray:
+    """From a field, and one site's (outcome, 1 + component) effects."""
     _, scale = squash(output)
     size = len(scale)
-    energies = np.zeros((net.born.shape[1], size), f32)
+    energies = np.zeros((len(born), size), f32)
     for a in range(len(energies)):
         for c in range(len(output)):
-            along = net.born[site, a, c + 1]
+            along = born[a, c + 1]
             for w in range(size):
                 energies[a, w] += along * output[c, w]
-        offset = net.born[site, a, 0]
+        offset = born[a, 0]
         for w in range(size):
             energies[a, w] = log(max(offset + scale[w] * energies[a, w], f32(LEAST_PROBABILITY)))
     return energies
 
 
-@kernel
-def evaluate(
+@bare_kernel
+def run_net(
     net: Net,
     weights: np.ndarray,
     site: int,
@@ -138,13 +144,16 @@ def evaluate(
     units: np.ndarray,
     picks: np.ndarray,
     slopes: np.ndarray,
-) -> np.ndarray:
+    spare: np.ndarray,
+) -> None:
+    """Fill in the `units` of one site, of which the last rows are its output."""
     gather_inputs(net, site, embedded, units, picks)
     run_layers(net, weights, units, picks, slopes)
-    output = units[len(picks) - net.widths[-1] : len(picks)]
     if len(net.links):
-        add_links(net.links[site], embedded, output)
-    return output_energies(net, site, output)
+        links, output = net.links[site], units[len(picks) - len(spare) : len(picks)].reshape(-1)
+        multiply(links[:, :-1], embedded.reshape(-1, BLOCK), spare, links[:, -1], None)
+        for k, extra in enumerate(spare.reshape(-1)):
+            output[k] += extra
 
 
 @kernel
@@ -152,9 +161,11 @@ def energies(net: Net, weights: np.ndarray, site: int, state: np.ndarray) -> np.
     """One site's (outcome, walker) energies in a (site, walker) state."""
     result = np.empty((net.embedding.shape[2], state.shape[1]), f32)
     block, embedded, units, picks = workspace(net)
+    output, spare = output_rows(net, units, picks)
     for start in range(0, state.shape[1], BLOCK):
         load_block(net, state, start, block, embedded)
-        local = evaluate(net, weights, site, embedded, units, picks, units[:0])
+        run_net(net, weights, site, embedded, units, picks, units[:0], spare)
+        local = born_energies(net.born[site], output) if len(net.born) else output
         for a in range(len(local)):
             copy(local[a], result[a, start : start + BLOCK])
     return result
@@ -183,17 +194,14 @@ def sweep(net: Net, weights: np.ndarray, state: np.ndarray, uniforms: np.ndarray
     n_sites, n_walkers = state.shape
     result = np.empty((n_sites, net.embedding.shape[2], n_walkers), f32)
     block, embedded, units, picks = workspace(net)
-    scratch = np.empty((2 + result.shape[1], BLOCK), f32)
-    output, no_slopes = units[len(picks) - net.widths[-1] : len(picks)], units[:0]
+    scratch = aligned((2 + result.shape[1]) * BLOCK).reshape(-1, BLOCK)
+    (output, spare), no_slopes = output_rows(net, units, picks), units[:0]
     for start in range(0, n_walkers, BLOCK):
         load_block(net, state, start, block, embedded)
         for site in range(n_sites):
-            gather_inputs(net, site, embedded, units, picks)
-            run_layers(net, weights[site], units, picks, no_slopes)
-            if len(net.links):
-                add_links(net.links[site], embedded, output)
+            run_net(net, weights[site], site, embedded, units, picks, no_slopes, spare)
             if len(net.born):
-                local = output_energies(net, site, output)
+                local = born_energies(net.born[site], output)
                 update(site, start, local, uniforms, scratch, block, result)
             else:
                 update(site, start, output, uniforms, scratch, block, result)

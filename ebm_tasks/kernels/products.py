@@ -56,7 +56,7 @@ def _dot_tile(
         vector = ir.VectorType(ir.FloatType(), LANES)
         lefts = m.following(arguments[4], rows.literal_value)
         rights = m.following(arguments[5], columns.literal_value)
-        picked = {right: builder.load(m.at(3, right)) for right in rights}
+        picked = {k: k if picks == types.none else builder.load(m.at(3, k)) for k in rights}
         cells = [(left, right) for left in lefts for right in rights]
         zero, step = arguments[4].type(0), arguments[4].type(LANES)
         targets = [(2, left, builder.mul(right, step)) for left, right in cells]
@@ -133,19 +133,20 @@ def multiply(
 
 
 @bare_kernel
-def add_outer_sums(a: np.ndarray, b: np.ndarray, out: np.ndarray, picks: np.ndarray) -> None:
+def add_outer_sums(a: np.ndarray, b: np.ndarray, out: np.ndarray, picks: np.ndarray | None) -> None:
     """out += a @ b[picks].T, where a and b are contiguous, with BLOCK columns.
 
     Each entry of `out` is LANES partial sums side by side, which the caller adds up at the end.
     """
-    whole_rows, whole_columns = len(a) - len(a) % 3, len(picks) - len(picks) % 3
+    columns = out.shape[1] // LANES
+    whole_rows, whole_columns = len(a) - len(a) % 3, columns - columns % 3
     for i in range(0, whole_rows, 3):
         for j in range(0, whole_columns, 3):
             _dot_tile(a, b, out, picks, i, j, 3, 3)
-        for j in range(whole_columns, len(picks)):
+        for j in range(whole_columns, columns):
             _dot_tile(a, b, out, picks, i, j, 3, 1)
     for i in range(whole_rows, len(a)):
         for j in range(0, whole_columns, 3):
             _dot_tile(a, b, out, picks, i, j, 1, 3)
-        for j in range(whole_columns, len(picks)):
+        for j in range(whole_columns, columns):
             _dot_tile(a, b, out, picks, i, j, 1, 1)

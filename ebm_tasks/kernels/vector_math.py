@@ -39,6 +39,20 @@ def log(x: float) -> float:
     return t * series + f32(twos) * f32(0.6931471806)
 
 
+@kernel
+def aligned(size: int) -> np.ndarray:
+    """Uninitialised numbers that start on a cache line, so that no register straddles two."""
+    spare = np.empty(size + 16, f32)
+    return spare[(64 - np.intp(spare.ctypes.data) % 64) // 4 :][:size]
+
+
+@bare_kernel
+def fill(numbers: np.ndarray, value: float) -> None:
+    """numba's slice assignment takes seconds to compile."""
+    for k in range(len(numbers)):
+        numbers[k] = value
+
+
 @bare_kernel
 def copy(source: np.ndarray, target: np.ndarray) -> None:
     """Fill `target` from the start of `source`; numba's slice assignment is far slower."""
