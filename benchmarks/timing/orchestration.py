@@ -1,4 +1,4 @@
-"""What Prefect and Dask cost: `tasks` that are empty, a 5 x 5 `grid` of small 50-qubit runs on one
+"""What Prefect and Dask cost: `tasks` that are empty, a 3 x 2 `grid` of small 50-qubit runs on one
 worker and on two, and the command's memory over `many` tiny runs.
 """
 
@@ -23,7 +23,7 @@ def sweep_command(preset: str, settings: list[str], over: list[str], out: Path) 
 
 
 def grid(scratch: Path) -> Table:
-    over = ["state.g=0.5,0.75,1,1.5,2", "state.beta=0.25,0.5,0.75,1,1.5"]
+    over = ["state.g=0.5,1,2", "state.beta=0.5,1"]
     for workers in (1, 2):
         out, cluster = scratch / str(workers), scratch / "cluster.toml"
         cluster.write_text(f"cpu.workers = {workers}")
@@ -39,7 +39,7 @@ def grid(scratch: Path) -> Table:
 
 
 def many(scratch: Path) -> Table:
-    over = ["state.g=0.1:2:0.1", "state.beta=0.1:2:0.1"]
+    over = ["state.g=0.2:2:0.2", "state.beta=0.2:2:0.2"]
     driver = psutil.Popen(sweep_command("quick", TINY, over, scratch), stdout=subprocess.PIPE)
     for line in driver.stdout:
         if line.startswith(b"points"):
