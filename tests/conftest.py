@@ -9,6 +9,15 @@ collect_ignore = ["hooks"]
 os.environ |= {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+SLOWEST = (
+    "lasting_server",
+    "test_state_methods",
+    "test_faults",
+    "test_auto",
+    "test_ui",
+    "test_slurm",
+)
+"""These start first, so that both workers end together."""
 
 
 def pytest_xdist_setupnodes():
@@ -18,13 +27,15 @@ def pytest_xdist_setupnodes():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The files that run real commands go first, and to one worker, so they share their servers."""
-    real = {item.path for item in items if {"lasting_server", "undisturbed"} & {*item.fixturenames}}
-    items.sort(key=lambda item: item.path not in real)
+    """A worker takes a file at a time, but one takes all tests that share the lasting server."""
+
+    def group(item):
+        return "lasting_server" if "lasting_server" in item.fixturenames else item.path.stem
+
+    places = {name: place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: places.get(group(item), len(places)))
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("commands" if item.path in real else item.path.stem)
-        )
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 @pytest.fixture(scope="session")
