@@ -75,7 +75,8 @@ def test_every_batch_system_takes_the_same_keys_and_paths_stay_text(tmp_path, ki
 
 @given(st.sets(st.integers(0, 59), min_size=2))
 def test_gpu_batches_hold_each_missing_spin_once_and_name_their_range(sites):
-    spins = pipeline.learning(LearnSpec(), (1000, 60)).waves[2][-60:]
+    wave = pipeline.learning(LearnSpec(), (1000, 60)).waves[2]
+    spins = [task for task in wave if task.batch_name]
     batches = in_batches([spins[site] for site in sorted(sites)])
     members = [batch.arguments for batch, _ in batches]
     assert [site for group in members for site in group] == sorted(sites)
