@@ -105,16 +105,17 @@ def test_a_deployment_is_launched_from_the_ui(desk, api, browser, undisturbed):
     page.goto(f"/deployments/deployment/{deployments['run']['id']}/run")
 
     def submitted():
-        """On a busy machine the form can ignore what is entered while it loads."""
+        """On a busy machine the form can drop an entry, and is then not sent or refused."""
         page.get_by_role("textbox", name="spec").fill(str(desk.path / "tiny.toml"))
         page.get_by_role("textbox", name="out").fill(str(desk.out))
         with suppress(PageTimeout):
-            with page.expect_request("**/create_flow_run", timeout=15_000):
+            with page.expect_response("**/create_flow_run", timeout=15_000) as sent:
                 page.get_by_role("button", name="Submit").click()
-            return True
+            print(sent.value.status, sent.value.text())  # shown if the test fails
+            return sent.value.ok
         return False
 
-    until(submitted, "the form to be sent")
+    until(submitted, "the form to be accepted")
     swept = {"out": str(desk.path / "sweep"), "over": ["seed=3"], "spec": f"{desk.path}/tiny.toml"}
     api.post(f"/deployments/{deployments['sweep']['id']}/create_flow_run", parameters=swept)
 
