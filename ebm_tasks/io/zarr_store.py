@@ -1,4 +1,7 @@
-"""Records as Zarr groups: versioned, checksummed, and written whole or not at all."""
+"""Records as Zarr groups: versioned, checksummed, and written whole or not at all.
+
+Zarr is imported on first use, as a run in memory never needs it.
+"""
 
 import json
 import shutil
@@ -9,8 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, Crc32cCodec
 
 from ebm_tasks import paging
 from ebm_tasks.errors import StoreError
@@ -19,11 +20,14 @@ from ebm_tasks.record import Record
 
 FORMAT_VERSION = 1
 SHARD_BYTES = 2**20
-_CODECS = (BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec())
 
 
 def write_record(path: Path, record: Record, replace: bool = False) -> None:
     """Create the group at `path`. Unless told to `replace` it, a copy already there stands."""
+    import zarr
+    from zarr.codecs import BloscCodec, Crc32cCodec
+
+    codecs = BloscCodec(cname="zstd", clevel=1, shuffle="bitshuffle"), Crc32cCodec()
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
     checksums = {name: checksum(array) for name, array in record.arrays.items()}
     try:
@@ -37,7 +41,7 @@ def write_record(path: Path, record: Record, replace: bool = False) -> None:
                 shape=array.shape,
                 dtype=array.dtype,
                 chunks=tuple(max(size, 1) for size in (min(rows, len(array)), *array.shape[1:])),
-                compressors=_CODECS,
+                compressors=codecs,
                 fill_value=_never_valid(array.dtype),
                 dimension_names=record.axes[name],
                 config={"write_empty_chunks": True},
@@ -60,6 +64,8 @@ def read_record(path: Path, only: Collection[str] = (), scratch: Path | None = N
 
     Many shots are mapped from a file in `scratch`, if that is given.
     """
+    import zarr
+
     if not (path / "zarr.json").is_file():
         raise StoreError(f"{path} is missing, or is not a Zarr store.")
     try:

@@ -24,6 +24,7 @@ _ONE_THREAD = dict.fromkeys(
     [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA", "BLOSC")], "1"
 )
 _NEEDED_BY_STEPS = (
+    "zarr",
     "ebm_tasks.pipeline",
     "ebm_tasks.energies.bloch",
     "ebm_tasks.report.run_page",
