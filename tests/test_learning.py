@@ -8,9 +8,11 @@ from numpy.testing import assert_allclose
 
 import ebm_tasks as et
 from ebm_tasks import families, steps
+from ebm_tasks.energies import nets, neural
 from ebm_tasks.io.workspaces import Memory
 from ebm_tasks.learning.geometry import working_lattice
 from ebm_tasks.specs import LearnSpec, validate
+from ebm_tasks.specs.models import NeuralSpec
 
 TORCH_DEVICES = ["cpu:0", *["cuda"] * torch.cuda.is_available()]
 SAMPLING = {"chains": 2, "walkers": 512, "sweeps": 64}
@@ -169,3 +171,13 @@ def test_shuffled_sites_find_their_neighbours(name, povm, beta):
     order = np.random.default_rng(0).permutation(lattice.n_sites)
     found = working_lattice(et.Shots(shots.outcomes[:, order], povm))
     assert sorted(tuple(sorted(order[list(edge)])) for edge in found.edges) == list(lattice.edges)
+
+
+def test_a_net_of_very_many_inputs_finds_the_few_that_matter():
+    outcomes = np.random.default_rng(0).integers(4, size=(60_000, 100), dtype=np.uint8)
+    outcomes[::2, 0] = outcomes[::2, 70]
+    shots, spec = et.Shots(outcomes, "tetrahedral"), NeuralSpec(family="neural", epochs=4)
+    wiring = neural.fit_shared(shots, spec, 0, "cpu", "")
+    fit = nets.fit_from_scratch(shots, 0, "cpu", wiring, np.array([[0]]))
+    best = 4 * (5 / 8 * (1 / 8) ** 3) ** 0.25  # the screening loss of the true conditional
+    assert fit.held_out_losses.mean() < best + 0.04

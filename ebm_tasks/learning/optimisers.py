@@ -15,6 +15,8 @@ _MEAN_MEMORY, _SQUARE_MEMORY = 0.9, 0.99
 # Keeps the running averages of an unused weight from becoming subnormal numbers, which are slow.
 _FLOOR = 1e-16
 _STEPS_A_ROTATION = 25
+_MOST_ROTATED_INPUTS = 260
+"""Their eigenbasis costs the cube of their number, and beyond this far more than the gradient."""
 
 
 class Adam:
@@ -59,20 +61,26 @@ class Soap(Adam):
 class _Layer:
     def __init__(self, engine: Engine, positions: np.ndarray) -> None:
         self.engine, self.positions = engine, engine.put(positions)
+        self.turns_inputs = positions.shape[1] <= _MOST_ROTATED_INPUTS
         self.outputs: Any = 0.0
         self.inputs: Any = 0.0
         self.square: Any = 0.0
 
     def scaled_mean(self, gradient: Any, mean: Any, rotate: bool) -> Any:
         self.outputs = _blend(self.outputs, gradient @ gradient.mT, _SQUARE_MEMORY)
-        self.inputs = _blend(self.inputs, gradient.mT @ gradient, _SQUARE_MEMORY)
         if rotate:
-            self.left, self.right = self._eigenbasis(self.outputs), self._eigenbasis(self.inputs)
-        rotated = self.left.mT @ gradient @ self.right
+            self.left = self._eigenbasis(self.outputs)
+        rotated, mean = self.left.mT @ gradient, self.left.mT @ mean
+        if self.turns_inputs:
+            self.inputs = _blend(self.inputs, gradient.mT @ gradient, _SQUARE_MEMORY)
+            if rotate:
+                self.right = self._eigenbasis(self.inputs)
+            rotated, mean = rotated @ self.right, mean @ self.right
         self.square = _blend(self.square, rotated * rotated + _FLOOR, _SQUARE_MEMORY)
         size = self.square**0.5
         size += 1e-3 * size.mean((1, 2))[:, None, None]
-        return self.left @ (self.left.mT @ mean @ self.right / size) @ self.right.mT
+        scaled = self.left @ (mean / size)
+        return scaled @ self.right.mT if self.turns_inputs else scaled
 
     def _eigenbasis(self, covariance: Any) -> Any:
         matrix = np.nan_to_num(self.engine.get(covariance).astype(float), posinf=0, neginf=0)
