@@ -2,9 +2,10 @@
 
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
@@ -137,8 +138,14 @@ def in_threads(device: str = "cpu") -> Runner:
     return run_wave
 
 
-def single_threaded_blas() -> threadpool_limits:
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
     # The limit reaches only loaded libraries, and compiled kernels call SciPy's BLAS.
     import scipy.linalg.cython_blas  # noqa: F401
 
-    return threadpool_limits(1)
+    with ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # It would start a team of its own in each thread.
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        with threadpool_limits(1):
+            yield

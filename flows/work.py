@@ -10,7 +10,7 @@ import logging
 import os
 import time
 import uuid
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from contextvars import Context, copy_context
 from functools import cache
 from pathlib import Path
@@ -88,13 +88,13 @@ class _Outbox:
         self.worker.log_event(TOPIC, ("log", json.dumps(dict(entry))))
 
 
-_OUTBOX = _Outbox()
+_OUTBOX, _UNTIL_EXIT = _Outbox(), ExitStack()
 
 
 @cache
 def prepare() -> Context:
     """Set this process up for tasks, once. Returns the Prefect context that they run in."""
-    single_threaded_blas()
+    _UNTIL_EXIT.enter_context(single_threaded_blas())
     # The same two hooks serve Prefect's own pool of processes.
     EventsWorker.set_client_override(ProcessPoolForwardingEventsClient, event_queue=_OUTBOX)
     set_api_log_sink(_OUTBOX.log)

@@ -4,14 +4,17 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
 import ebm_tasks as et
 from ebm_tasks import families
 from ebm_tasks.born import peps
 from ebm_tasks.errors import InputError
+from ebm_tasks.io.workspaces import Memory
 from ebm_tasks.lattice import Lattice
 from ebm_tasks.povm import POVM
 from ebm_tasks.specs import LearnSpec, validate
+from ebm_tasks.tasks import Task, in_threads
 
 QUICK = {"refit": False}
 
@@ -116,3 +119,14 @@ def test_a_missing_device_is_a_clear_error(family):
         et.learn(
             et.simulate(ising("chain:3"), "computational", 200), family=family, device="cuda:99"
         )
+
+
+def test_tasks_get_one_torch_thread_and_the_callers_setting_returns():
+    before, seen = torch.get_num_threads(), []
+    torch.set_num_threads(3)
+    try:
+        task = Task("look", "nothing", lambda _: seen.append(torch.get_num_threads()))
+        in_threads()(Memory(LearnSpec()), "learn", [task])
+        assert (seen, torch.get_num_threads()) == ([1], 3)
+    finally:
+        torch.set_num_threads(before)
