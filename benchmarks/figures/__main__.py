@@ -2,7 +2,7 @@
 
 python benchmarks/figures 2d 2e [--full]
 
-Runs are kept in runs/figures, and resume. `--full` leaves out the cuts.
+Runs are kept in runs/figures, and resume. `--full` leaves out the cut of Fig. 7.
 """
 
 import argparse
@@ -17,10 +17,7 @@ import ebm_tasks as et
 from ebm_tasks.report.canvas import COLOURS, label, legend
 from ebm_tasks.sweeps import Plan
 
-EPOCHS = {"2d": 50, "2i": 5, "3d": 50, "4c": 50, "6a": 50, "6b": 50, "7": 5}
-CUTS = {name: [f"model.epochs={epochs}"] for name, epochs in EPOCHS.items()}
-CUTS["6b"].append("state.lattice=chain:20")
-FEWER_POINTS = {"6a": ("state.lattice=chain:10:30:10",)}
+CUTS = {"7": ["model.epochs=5"]}
 
 
 def run(name: str):
@@ -29,7 +26,7 @@ def run(name: str):
 
 
 def sweep(name: str) -> pd.DataFrame:
-    return runs.sweep(f"fig-{name}", *CUTS.get(name, ()), over=FEWER_POINTS.get(name, ()))
+    return runs.sweep(f"fig-{name}", *CUTS.get(name, ()))
 
 
 def orders(name: str) -> None:
@@ -139,7 +136,6 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.full:
         CUTS.clear()
-        FEWER_POINTS.clear()
     for each in options.names:
         print(f"Fig. {each}", flush=True)
         FIGURES[each](each)

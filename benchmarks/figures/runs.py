@@ -45,14 +45,14 @@ def run(preset: str, *settings: str) -> RunFolder:
     inputs = Inputs.read(spec_files.build(values(preset, *settings)))
     with pipeline.opened(_folder(preset, *settings), inputs) as folder:
         _complete(folder)
-    _announce("run", preset, settings, (), [folder])
+    _announce("run", preset, settings, [folder])
     return folder
 
 
-def sweep(preset: str, *settings: str, over: tuple[str, ...] = ()) -> pd.DataFrame:
+def sweep(preset: str, *settings: str) -> pd.DataFrame:
     """The table of ``sweep.csv``, whose ``run`` is each point's `RunFolder`."""
-    plan = Plan.of(values(preset, *settings), over)
-    with SweepFolder.claim(_folder(preset, *settings, *over), plan) as folder:
+    plan = Plan.of(values(preset, *settings), ())
+    with SweepFolder.claim(_folder(preset, *settings), plan) as folder:
         for point in folder.pending():
             with folder.opened(point) as each:
                 _complete(each)
@@ -60,7 +60,7 @@ def sweep(preset: str, *settings: str, over: tuple[str, ...] = ()) -> pd.DataFra
             raise SystemExit(str(failures))
         table = pd.DataFrame(write_results(folder))
     table["run"] = [RunFolder(folder.path / name) for name in table["run"]]
-    _announce("sweep", preset, settings, over, table["run"])
+    _announce("sweep", preset, settings, table["run"])
     return table
 
 
@@ -68,8 +68,8 @@ def summary(folder: RunFolder) -> dict:
     return json.loads((folder.path / steps.SUMMARY).read_text())
 
 
-def _announce(command, preset, settings, over, folders) -> None:
-    options = [*(f"--set {each}" for each in settings), *(f"--over {each}" for each in over)]
+def _announce(command, preset, settings, folders) -> None:
+    options = [f"--set {each}" for each in settings]
     stages = pd.DataFrame(json.loads((f.path / "cpu.json").read_text()) for f in folders).sum()
     cost = f"{stages.sum():.0f} CPU s, of which {stages['learn']:.0f} learning"
     print(" ".join(["ebm-tomo", command, preset, *options]) + f": {cost}", flush=True)
